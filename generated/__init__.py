@@ -1,0 +1,1 @@
+"""The catalogue's fitters. Never edit them: run python scripts/regenerate.py."""

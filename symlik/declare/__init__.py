@@ -1,0 +1,1 @@
+"""What a user writes: domains, links, curves, the decorator and the combinators."""

@@ -1,0 +1,1 @@
+"""Distribution functions of any family: closed forms where generated, quadrature otherwise."""

@@ -1,0 +1,1 @@
+"""From expressions to the source of a generated module."""

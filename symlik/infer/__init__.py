@@ -1,0 +1,1 @@
+"""The result of a fit, and likelihood inference from it."""

@@ -1,0 +1,1 @@
+"""Checked data, designs, and the sweep that sums the likelihood over rows."""

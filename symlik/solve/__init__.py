@@ -1,0 +1,1 @@
+"""Starts, the one Newton step, and the diagnosis of where it ended."""

@@ -1,0 +1,1 @@
+"""Jinja templates. They lay code out and decide nothing."""

@@ -1,0 +1,128 @@
+"""Expressions as numbers, without generating code: the derivation tests its guesses this way."""
+
+import functools
+import math
+import operator
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy
+
+Point = Mapping[sympy.Symbol, Any]
+
+_DIGITS = 50
+_RELATIONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_NUMPY = {"Abs": np.abs, "Max": np.maximum, "Min": np.minimum, "Not": np.logical_not} | {
+    name: getattr(np, name)
+    for stem in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    for name in (stem, f"a{stem}", "exp", "log", "sign", "atan2")
+}
+_MATH: dict[str, Callable[..., float]] = {"loggamma": math.lgamma, "gamma": math.gamma}
+_MATH |= {"erf": math.erf, "erfc": math.erfc}
+
+
+def evaluate(expr: sympy.Basic, point: Point) -> Any:
+    """The value in float64, broadcast over the point's arrays; NaN where it is not a real number.
+
+    >>> x = sympy.Symbol("x")
+    >>> evaluate(sympy.sqrt(x), {x: np.array([4.0, -1.0])}).tolist()
+    [2.0, nan]
+    """
+    values: dict[sympy.Basic, Any] = {symbol: np.asarray(value, dtype=float) for symbol, value in point.items()}
+
+    def walk(node: sympy.Basic) -> Any:
+        if node not in values:
+            values[node] = _apply(node, walk)
+        return values[node]
+
+    with np.errstate(all="ignore"):
+        return walk(expr)
+
+
+def _apply(node: Any, walk: Callable[[sympy.Basic], Any]) -> Any:
+    if isinstance(node, sympy.logic.boolalg.BooleanAtom):
+        return np.bool_(bool(node))
+    if not node.args:
+        return np.float64(node if node.is_extended_real else math.nan)
+    if isinstance(node, sympy.Piecewise):
+        value = np.float64(math.nan)
+        for branch, condition in reversed(node.args):
+            value = np.where(walk(condition), walk(branch), value)
+        return value
+    args, name = [walk(arg) for arg in node.args], type(node).__name__
+    if node.is_Pow:
+        return np.power(*args)
+    if node.is_Relational:
+        return _RELATIONS[node.rel_op](*args)
+    if name == "ITE":
+        return np.where(*args)
+    folds = {"Add": np.add, "Mul": np.multiply, "And": np.logical_and, "Or": np.logical_or}
+    if name in folds or name in ("Max", "Min"):
+        return functools.reduce((folds | _NUMPY)[name], args)
+    if name in _NUMPY:
+        return _NUMPY[name](*args)
+    return np.vectorize(functools.partial(_scalar, type(node)), otypes=[float])(*args)
+
+
+def _scalar(function: type, *args: float) -> float:
+    name = function.__name__
+    if not all(map(math.isfinite, args)):
+        return math.nan
+    try:
+        if name in _MATH:
+            return _MATH[name](*args)
+        if hasattr(mpmath, name):
+            order = (int(args[0]), *args[1:]) if name == "polygamma" else args
+            return float(getattr(mpmath.fp if name == "polygamma" else mpmath, name)(*order))
+        return float(function(*map(sympy.Float, args)))
+    except (ArithmeticError, NotImplementedError, TypeError, ValueError):
+        return math.nan
+
+
+def vanishes(expr: sympy.Expr) -> bool:
+    """Whether the expression is identically zero, judged by its value at one generic point.
+
+    >>> x = sympy.Symbol("x")
+    >>> vanishes(1 / (1 + x) + x / (1 + x) - 1)
+    True
+    """
+    if expr.is_Atom:
+        return bool(expr == 0)
+    if expr.is_Mul:
+        return any(map(vanishes, expr.args))
+    if not expr.is_Add:
+        return False
+    with mpmath.workdps(_DIGITS):
+        addends = [_precise(addend) for addend in expr.args]
+        return bool(abs(sum(addends)) <= sum(map(abs, addends)) * mpmath.mpf(10) ** (20 - _DIGITS))
+
+
+@functools.lru_cache(maxsize=4096)
+def _precise(node: Any) -> Any:
+    if node.is_Symbol:
+        return mpmath.mpf(0.3 + 0.5 * zlib.crc32(node.name.encode()) / 2**32)
+    if node.is_Rational:
+        return mpmath.mpf(node.p) / node.q
+    if node.is_Add or node.is_Mul or node.is_Pow:
+        fold = operator.add if node.is_Add else operator.mul if node.is_Mul else operator.pow
+        try:
+            return functools.reduce(fold, map(_precise, node.args))
+        except ZeroDivisionError:
+            return mpmath.nan
+    try:
+        if isinstance(node, (sympy.exp, sympy.log, sympy.gamma)):
+            return getattr(mpmath, type(node).__name__)(_precise(node.args[0]))
+        numbers = {symbol: sympy.Float(_precise(symbol), _DIGITS) for symbol in node.free_symbols}
+        return mpmath.mpmathify(node.xreplace(numbers).evalf(_DIGITS))
+    except (ArithmeticError, TypeError, ValueError):
+        return mpmath.nan

@@ -1,0 +1,151 @@
+"""A family at a few generic values of its parameters, integrated numerically: what closed forms are held against."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symlik.declare.domains import Interval
+from symlik.derive.declaration import Declaration
+from symlik.derive.evaluation import Point, evaluate
+
+# The size of positive parameters, and the signs that real ones take in turn.
+_SETTINGS = ((1.5, (1,)), (3.6, (-1,)), (0.7, (1, -1)), (4.7, (-1, 1)))
+_SHARES = (0.04, 0.17, 0.33, 0.46, 0.61, 0.79, 0.95)
+_STEPS = np.arange(-128, 129) / 32
+_COUNTS = 400
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A quadrature rule for the family at `point`, and its cdf at some `typical` responses."""
+
+    y: sympy.Symbol
+    point: Point
+    nodes: np.ndarray
+    masses: np.ndarray
+    coarse: np.ndarray  # the masses of a cruder rule on the same nodes
+    typical: np.ndarray
+    cdf: np.ndarray
+
+    def at(self, expr: sympy.Basic, y: Any = None) -> Any:
+        """The expression at these responses, or at the typical ones."""
+        y = self.typical if y is None else y
+        return np.broadcast_to(evaluate(expr, {**self.point, self.y: y}), np.shape(y))
+
+    def expect(self, values: np.ndarray) -> float:
+        """The expectation of values at the nodes; NaN unless the rule has settled on it."""
+        with np.errstate(all="ignore"):
+            values = np.where(np.isfinite(values) | (self.masses > 1e-12), values, 0)
+            addends = values * self.masses
+            doubt = abs(addends.sum() - values @ self.coarse)
+            return float(addends.sum()) if doubt <= TOLERANCE / 100 * np.abs(addends).sum() else math.nan
+
+
+@functools.lru_cache(maxsize=8)
+def probes(declaration: Declaration) -> tuple[Probe, ...]:
+    """The family at those generic points where the rule finds all its mass."""
+    domains = declaration.parameters | declaration.known
+    found = []
+    for size, signs in _SETTINGS:
+        turns = itertools.cycle(signs)
+        point = {
+            symbol: _generic(domain, size, index, next(turns) if domain == Interval() else 1)
+            for index, (symbol, domain) in enumerate(domains.items())
+        }
+        probe = _probe(declaration, point)
+        if abs(probe.expect(np.ones(len(probe.nodes))) - 1) < TOLERANCE / 10:
+            found.append(probe)
+    return tuple(found)
+
+
+def _generic(domain: Interval, size: float, index: int, sign: int) -> float:
+    spread = (0.618034 * (index + 1) + size) % 1  # irrational steps keep parameters apart
+    if domain.discrete:
+        return min(max(domain.low, 0) + 3 + index + round(size), domain.high)
+    if math.isfinite(domain.high - domain.low):
+        return domain.low + (domain.high - domain.low) * (0.25 + 0.5 * spread)
+    if math.isfinite(domain.low):
+        return domain.low + size * (1 + 0.3 * spread)
+    if math.isfinite(domain.high):
+        return domain.high - size * (1 + 0.3 * spread)
+    return sign * (0.11 + 0.1 * spread)
+
+
+def _probe(declaration: Declaration, point: Point) -> Probe:
+    y, response = declaration.y, declaration.response
+
+    def weighed(nodes: np.ndarray, weights: np.ndarray, crude: np.ndarray) -> tuple[np.ndarray, ...]:
+        with np.errstate(all="ignore"):
+            masses = weights * evaluate(declaration.density, {**point, y: nodes})
+        kept = np.flatnonzero(np.isfinite(masses) & (masses > 0))
+        kept = kept[np.argsort(nodes[kept], kind="stable")]
+        return nodes[kept], masses[kept], masses[kept] * crude[kept]
+
+    def shares_of(nodes: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return np.unique(
+            nodes[np.searchsorted(np.cumsum(masses), masses.sum() * np.array(_SHARES))] if len(nodes) else []
+        )
+
+    if response.discrete:
+        first = max(response.low, -_COUNTS // 2)
+        counts = np.arange(first, min(response.high, first + _COUNTS) + 1)
+        nodes, masses, coarse = weighed(counts, np.ones(len(counts)), np.ones(len(counts)))
+        if len(nodes) > _COUNTS // 4:  # the sum was cut short
+            coarse[-len(nodes) // 8 :] = 0
+        typical = shares_of(nodes, masses)
+    else:
+        cuts = {response.low, response.high, *declaration.masses, *_kinks(declaration, point)}
+        # Cutting again at typical values puts nodes where the mass is, and gives the cdf there.
+        nodes, masses, _ = weighed(*_rule(cuts))
+        typical = shares_of(nodes, masses)
+        ones = np.ones(len(declaration.masses))
+        rule = zip(_rule(cuts | set(typical)), (declaration.masses, ones, ones), strict=True)
+        nodes, masses, coarse = weighed(*map(np.concatenate, rule))
+    cdf = np.array([masses[nodes <= value].sum() for value in typical])
+    return Probe(y, point, nodes, masses, coarse, typical, cdf)
+
+
+def _rule(cuts: set[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Double-exponential nodes and weights between the cuts, and the factors that double the step."""
+    ends = sorted(cuts if any(map(math.isfinite, cuts)) else cuts | {0.0})
+    u = np.pi / 2 * np.sinh(_STEPS)
+    du = np.pi / 2 * np.cosh(_STEPS) * (_STEPS[1] - _STEPS[0])
+    nodes, weights = [], []
+    for low, high in itertools.pairwise(ends):
+        if math.isfinite(high - low):
+            gap = (high - low) / (1 + np.exp(2 * np.abs(u)))
+            nodes.append(np.where(u < 0, low + gap, high - gap))
+            weights.append((high - low) / 2 * du / np.cosh(u) ** 2)
+        else:
+            nodes.append(low + np.exp(u) if math.isfinite(low) else high - np.exp(u))
+            weights.append(np.exp(u) * du)
+    # The crude rule also stops earlier, so that an integral that is still growing at the ends shows.
+    crude = 2.0 * (np.arange(len(u)) % 2 == 0) * (np.abs(_STEPS) < 3.5)
+    inside = ~np.isin(np.concatenate(nodes), ends)
+    return np.concatenate(nodes)[inside], np.concatenate(weights)[inside], np.tile(crude, len(nodes))[inside]
+
+
+def _kinks(declaration: Declaration, point: Point) -> list[float]:
+    """The responses at which a condition changes or an absolute value turns."""
+    y, density, response = declaration.y, declaration.density, declaration.response
+    edges = [relation.lhs - relation.rhs for relation in density.atoms(sympy.Rel)]
+    edges += [call.args[0] for call in density.atoms(sympy.Abs, sympy.sign)]
+    whole = np.unique(_rule({response.low, response.high})[0])
+    found = []
+    for edge in (edge for edge in edges if edge.has(y)):
+        grid = whole
+        for _ in range(8):
+            above = evaluate(edge, {**point, y: grid}) > 0
+            changes = np.flatnonzero(above[1:] != above[:-1])
+            if not len(changes):
+                break
+            grid = np.concatenate([np.linspace(grid[i], grid[i + 1], 129) for i in changes[:8]])
+        else:
+            found += grid[64::129].tolist()
+    return found

@@ -1,0 +1,244 @@
+"""Rewriting an expression, and its logarithm, in functions that neither overflow nor cancel."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+
+import sympy as sp
+from sympy import Add, Expr, Mul, S, exp, log, pi, sqrt
+
+from symlik.derive.gamma_functions import Digamma, LogGamma, Trigamma
+from symlik.derive.logarithm import gamma_factors
+from symlik.derive.primitives import SYNONYMS
+from symlik.derive.ranges import Ranges
+from symlik.derive.stable_functions import (
+    Arccot,
+    BesselRatio,
+    Expm1,
+    Log1mexp,
+    Log1p,
+    LogAddExp,
+    LogI0,
+    LogPhi,
+    Phi,
+    Rest,
+    Share,
+    Versine,
+    antilog,
+    exponent_of,
+    is_simple_exp,
+)
+
+
+class Rewriter:
+    """Stable forms where `ranges` hold. `zeros` are the symbols of data that can be exactly 0.
+
+    `finish` is applied to each logarithm that is complete: a branch of a Piecewise, or a component of a sum.
+    """
+
+    def __init__(
+        self,
+        substitutions: Mapping[sp.Symbol, Expr],
+        ranges: Ranges,
+        zeros: frozenset[sp.Symbol],
+        finish: Callable[["Rewriter", Expr], Expr],
+    ) -> None:
+        self.ranges, self.zeros = ranges, zeros
+        self._substitutions, self._finish = substitutions, finish
+        self._values: dict[sp.Basic, sp.Basic] = dict(substitutions)
+
+    def given(self, condition: sp.Basic) -> "Rewriter":
+        ranges = self.ranges.given(condition)
+        return self if ranges is self.ranges else Rewriter(self._substitutions, ranges, self.zeros, self._finish)
+
+    def value(self, expr: sp.Basic) -> Expr:
+        """The expression with the substitutions made, rewritten from its leaves up."""
+        if expr not in self._values:
+            self._values[expr] = expr if expr.is_Atom or expr.is_number else self._value(expr)
+        return self._values[expr]
+
+    def _value(self, expr: sp.Basic) -> Expr:
+        if isinstance(expr, sp.Piecewise):
+            pieces = [(value, self.value(condition)) for value, condition in expr.args]
+            return sp.Piecewise(*((self.given(condition).value(value), condition) for value, condition in pieces))
+        if expr.func in SYNONYMS:
+            return self.value(SYNONYMS[expr.func](*expr.args))
+        if gammas := gamma_factors(expr):
+            return self._product([self._gamma(self.value(x)) ** power for x, power in gammas])
+        args = [self.value(argument) for argument in expr.args]
+        if expr.is_Add:
+            return self.sum(Add(*args))
+        if expr.is_Mul:
+            return self._product(args)
+        if expr.is_Pow:
+            return self._power(*args)
+        return self._function(expr.func, args)
+
+    def _gamma(self, x: Expr) -> Expr:
+        return exp(LogGamma(x)) if self.ranges.sign(x) == 1 and not x.is_number else sp.gamma(x)
+
+    def _function(self, kind: type, args: list[Expr]) -> Expr:
+        x = args[-1]
+        if kind is log:
+            return self.log(x)
+        if kind is exp:
+            return antilog(x)
+        if kind is sp.erfc:
+            return 2 * Phi(distributed(-sqrt(2), x))
+        if kind is sp.besseli and args[0] in (0, 1):
+            return exp(LogI0(x)) * BesselRatio(x) ** args[0]
+        if kind is sp.Abs and self.ranges.sign(x):
+            return self.ranges.sign(x) * x
+        if kind is sp.loggamma and self.ranges.sign(x) == 1:
+            return LogGamma(x)
+        if kind is sp.polygamma and args[0] in (0, 1) and self.ranges.sign(x) == 1:
+            return (Digamma, Trigamma)[args[0]](x)
+        return kind(*args)
+
+    def sum(self, total: Expr) -> Expr:
+        """A sum, with each pair of terms that would cancel, such as 1 - exp(x), merged."""
+        addends = set(Add.make_args(total))
+        for term in Add.make_args(total) if total.is_Add else ():
+            for function, offset, merged in self._complements(term):
+                weight = term / function
+                if weight * offset in addends - {term}:
+                    return self.sum(total - term - weight * offset + weight * merged)
+        return total
+
+    def _complements(self, term: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+        """Factors f of a term, each with a number c and the stable form of f + c."""
+        factors = Mul.make_args(term)
+        for f in factors:
+            yield from ((f, offset, merged) for offset, merged in _offsets(f))
+            if f.is_Pow and f.exp == 2 and f.base.is_Add and f.base.has(Share, Phi):
+                yield f, S.NegativeOne, self.sum(f.base - 1) * self.sum(f.base + 1)
+        positive = [f for f in factors if isinstance(f.base if f.is_Pow else f, (exp, Share, Rest, Phi))]
+        for chosen in (positive, [f for f in positive if not is_simple_exp(f)]):
+            if chosen and (exponent_of(Mul(*chosen)) is not None or self.ranges.bounds(Mul(*chosen))[1] <= 1):
+                yield Mul(*chosen), S.NegativeOne, Expm1(self.log(Mul(*chosen)))
+
+    def _product(self, factors: list[Expr]) -> Expr:
+        product = Mul(*factors)
+        for factor in Mul.make_args(product):
+            base, power = factor.args if factor.is_Pow else (factor, S.One)
+            if isinstance(base, (Share, Rest)):
+                (odds,) = base.args
+                other = Share(odds) / odds if isinstance(base, Rest) else Rest(odds) * odds
+                trial = product / factor * other**power
+                product = min(product, trial, key=lambda p: len(Mul.make_args(p.as_coeff_Mul()[1])))
+        # One exp of the sum stays in range where the factors would not.
+        wild = [f for f in Mul.make_args(product) if isinstance(f, exp) and not is_simple_exp(f)]
+        if len(wild) > 1:
+            return Mul(*(f for f in product.args if f not in wild)) * exp(Add(*(f.args[0] for f in wild)))
+        return product
+
+    def _power(self, base: Expr, exponent: Expr) -> Expr:
+        if exponent.is_Integer and exponent < 0 and base.is_Add and (pivot := self._pivot(base)) is not None:
+            odds = distributed(1 / pivot, base - pivot)
+            if self.ranges.sign(odds) == 1:
+                return pivot**exponent * Rest(odds) ** -exponent
+        if exponent.is_number and (2 * exponent).is_Integer:
+            return base**exponent
+        if any(self._may_be_zero(factor) for factor in Mul.make_args(base)):
+            return sp.Pow(base, exponent)
+        return antilog(exponent * self.log(base))
+
+    def _may_be_zero(self, factor: Expr) -> bool:
+        symbols = factor.free_symbols
+        return bool(symbols) and symbols <= self.zeros and self.ranges.bounds(factor)[0] <= 0
+
+    def _pivot(self, total: Expr) -> Expr | None:
+        """A term that is surely positive and in range, to write the sum as pivot (1 + u)."""
+        constant = Add(*(term for term in total.args if term.is_number))
+        if constant.is_positive:
+            return constant
+        tame = (t for t in total.args if exponent_of(t) is not None and not _is_wild(t))
+        return next(tame, None)
+
+    def finished_log(self, expr: Expr) -> Expr:
+        return self._finish(self, self.log(expr))
+
+    def log(self, expr: Expr) -> Expr:
+        """The logarithm of a rewritten expression that is not negative."""
+        if expr == 0:
+            return S.NegativeInfinity
+        if expr.is_Rational:
+            return sp.expand_log(log(expr.p) - log(expr.q), factor=True)
+        factors, rest = self.ranges.factors(expr)
+        return Add(*(exponent * self._log_factor(sign, base) for sign, base, exponent in factors), log(rest))
+
+    def _log_factor(self, sign: int, base: Expr) -> Expr:
+        if base.is_Rational or (base.is_Mul or base.is_Pow):
+            return self.log(sign * base)
+        if base.is_Add:
+            return self._log_sum(sign * base)
+        if isinstance(base, sp.Piecewise):
+            return sp.Piecewise(*((self.given(when).finished_log(sign * value), when) for value, when in base.args))
+        if base.is_Atom:
+            return log(sign * base)
+        x = base.args[0]
+        if isinstance(base, exp):
+            return x
+        if isinstance(base, Expm1):
+            return Log1mexp(-x) if sign < 0 else x + Log1mexp(x)
+        if isinstance(base, Share):
+            return self.log(x) - Log1p(x) if exponent_of(x) is None else -Log1p(1 / x)
+        if isinstance(base, Rest):
+            return -Log1p(x)
+        if isinstance(base, Phi):
+            return LogPhi(x)
+        if isinstance(base, sp.cosh):
+            return (Log1p(exp(2 * x)) + Log1p(exp(-2 * x))) / 2 - log(2)
+        if isinstance(base, sp.sinh):
+            return sign * x + Log1mexp(2 * sign * x) - log(2)
+        if isinstance(base, sp.gamma):
+            return sp.loggamma(x)
+        return log(sign * base)
+
+    def _log_sum(self, total: Expr) -> Expr:
+        signs = {term: self.ranges.sign(term) for term in total.args}
+        pivot = self._pivot(total)
+        if pivot is not None:
+            odds = distributed(1 / pivot, total - pivot)
+            if not _is_wild(odds) or exponent_of(odds) is not None:
+                return self.log(pivot) + Log1p(odds)
+        if _is_wild(total) and set(signs.values()) in ({1}, {1, -1}):
+            gained = reduce(LogAddExp, [self.finished_log(term) for term in total.args if signs[term] > 0])
+            lost = [self.finished_log(-term) for term in total.args if signs[term] < 0]
+            return gained + Log1mexp(gained - reduce(LogAddExp, lost)) if lost else gained
+        return log(total)
+
+
+def _is_wild(expr: Expr) -> bool:
+    """Whether a term has a factor that is apt to leave the range of float64."""
+    if expr.is_Add or expr.is_Mul:
+        return any(map(_is_wild, expr.args))
+    if expr.is_Pow:
+        return not expr.exp.is_number or _is_wild(expr.base)
+    return isinstance(expr, (Phi, sp.Piecewise)) or (isinstance(expr, exp) and not is_simple_exp(expr))
+
+
+def distributed(factor: Expr, total: Expr) -> Expr:
+    """The factor times each term of a sum."""
+    return Add(*(factor * term for term in Add.make_args(total)))
+
+
+def _offsets(function: Expr) -> list[tuple[Expr, Expr]]:
+    """Numbers c for which function + c has a form that does not cancel, with that form."""
+    if not isinstance(function, sp.Function) or len(function.args) != 1:
+        return []
+    (x,), one = function.args, S.One
+    if isinstance(function, (Share, Rest)):
+        return [(-one, -(Rest(x) if isinstance(function, Share) else Share(x)))]
+    if isinstance(function, Phi):
+        return [(-one, -Phi(-x))]
+    if isinstance(function, Expm1):
+        return [(one, antilog(x))]
+    if isinstance(function, sp.cos):
+        return [(-one, -Versine(x))]
+    if isinstance(function, sp.erf):
+        return [(side, 2 * side * Phi(distributed(side * sqrt(2), x))) for side in (one, -one)]
+    if isinstance(function, sp.tanh):
+        return [(side, 2 * side * Share(exp(2 * side * x))) for side in (one, -one)]
+    if isinstance(function, sp.atan):
+        return [(side * pi / 2, side * Arccot(-side * x)) for side in (one, -one)]
+    return []

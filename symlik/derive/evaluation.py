@@ -5,6 +5,7 @@ import math
 import operator
 import zlib
 from collections.abc import Callable, Mapping
+from statistics import NormalDist
 from typing import Any
 
 import mpmath
@@ -27,8 +28,14 @@ _NUMPY = {"Abs": np.abs, "Max": np.maximum, "Min": np.minimum, "Not": np.logical
     for stem in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     for name in (stem, f"a{stem}", "exp", "log", "sign", "atan2")
 }
-_MATH: dict[str, Callable[..., float]] = {"loggamma": math.lgamma, "gamma": math.gamma}
-_MATH |= {"erf": math.erf, "erfc": math.erfc}
+_MATH: dict[str, Callable[..., float]] = {
+    "loggamma": math.lgamma,
+    "gamma": math.gamma,
+    "factorial": lambda n: math.gamma(n + 1),
+    "erf": math.erf,
+    "erfc": math.erfc,
+    "erfcinv": lambda p: -NormalDist().inv_cdf(p / 2) / math.sqrt(2),
+}
 
 
 def evaluate(expr: sympy.Basic, point: Point) -> Any:

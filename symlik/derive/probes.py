@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ import sympy
 from symlik.declare.domains import Interval
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
+from symlik.derive.logarithm import log_density
 
 # The size of positive parameters, and the signs that real ones take in turn.
 _SETTINGS = ((1.5, (1,)), (3.6, (-1,)), (0.7, (1, -1)), (4.7, (-1, 1)))
 _SHARES = (0.04, 0.17, 0.33, 0.46, 0.61, 0.79, 0.95)
-_STEPS = np.arange(-128, 129) / 32
+_STEPS = np.arange(-144, 145) / 32
 _COUNTS = 400
 TOLERANCE = 1e-6
 
@@ -46,19 +48,33 @@ class Probe:
             doubt = abs(addends.sum() - values @ self.coarse)
             return float(addends.sum()) if doubt <= TOLERANCE / 100 * np.abs(addends).sum() else math.nan
 
+    def without(self, responses: Collection[float]) -> "Probe":
+        """The rule for the family given that the response is none of these."""
+        kept = ~np.isin(self.nodes, list(responses))
+        total = self.masses[kept].sum()
+        return replace(self, nodes=self.nodes[kept], masses=self.masses[kept] / total, coarse=self.coarse[kept] / total)
+
+
+def confirmed(closed: sympy.Expr, numbers: Sequence[float], found: Sequence[Probe], floor: Any = 0) -> bool:
+    """Whether a closed form gives each probe's number, and there is one. Errors are relative, down to `floor`."""
+    wanted, values = np.array(numbers), np.array([evaluate(closed, probe.point) for probe in found])
+    scale = np.abs(wanted) + floor
+    settled = np.isfinite(scale)
+    return bool(settled.any() and (np.abs(values - wanted) <= TOLERANCE * scale)[settled].all())
+
 
 @functools.lru_cache(maxsize=8)
 def probes(declaration: Declaration) -> tuple[Probe, ...]:
     """The family at those generic points where the rule finds all its mass."""
     domains = declaration.parameters | declaration.known
-    found = []
+    log, found = log_density(declaration.density, declaration.domains), []
     for size, signs in _SETTINGS:
         turns = itertools.cycle(signs)
         point = {
             symbol: _generic(domain, size, index, next(turns) if domain == Interval() else 1)
             for index, (symbol, domain) in enumerate(domains.items())
         }
-        probe = _probe(declaration, point)
+        probe = _probe(declaration, log, point)
         if abs(probe.expect(np.ones(len(probe.nodes))) - 1) < TOLERANCE / 10:
             found.append(probe)
     return tuple(found)
@@ -77,12 +93,12 @@ def _generic(domain: Interval, size: float, index: int, sign: int) -> float:
     return sign * (0.11 + 0.1 * spread)
 
 
-def _probe(declaration: Declaration, point: Point) -> Probe:
+def _probe(declaration: Declaration, log: sympy.Expr, point: Point) -> Probe:
     y, response = declaration.y, declaration.response
 
     def weighed(nodes: np.ndarray, weights: np.ndarray, crude: np.ndarray) -> tuple[np.ndarray, ...]:
         with np.errstate(all="ignore"):
-            masses = weights * evaluate(declaration.density, {**point, y: nodes})
+            masses = weights * np.exp(evaluate(log, {**point, y: nodes}))
         kept = np.flatnonzero(np.isfinite(masses) & (masses > 0))
         kept = kept[np.argsort(nodes[kept], kind="stable")]
         return nodes[kept], masses[kept], masses[kept] * crude[kept]
@@ -126,7 +142,7 @@ def _rule(cuts: set[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             nodes.append(low + np.exp(u) if math.isfinite(low) else high - np.exp(u))
             weights.append(np.exp(u) * du)
     # The crude rule also stops earlier, so that an integral that is still growing at the ends shows.
-    crude = 2.0 * (np.arange(len(u)) % 2 == 0) * (np.abs(_STEPS) < 3.5)
+    crude = 2.0 * (np.arange(len(u)) % 2 == 0) * (np.abs(_STEPS) < 4.1)
     inside = ~np.isin(np.concatenate(nodes), ends)
     return np.concatenate(nodes)[inside], np.concatenate(weights)[inside], np.tile(crude, len(nodes))[inside]
 

@@ -1,0 +1,120 @@
+"""Expressions as sums of coefficient(theta) * atom(y, theta), and densities as a general branch and special points."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sympy
+from sympy import S
+
+from symlik.derive.declaration import Declaration
+from symlik.derive.logarithm import log_density
+from symlik.derive.support import support
+
+Split = dict[sympy.Expr, sympy.Expr]  # each atom's coefficient; the atom 1 holds the rest
+
+MOST_TERMS = 120
+_HIGHEST_POWER = 6
+
+
+class NotClosed(Exception):
+    """A step does not apply to this expression, or would outgrow its bound."""
+
+
+def size(expr: sympy.Basic, most: int = 10_000) -> int:
+    """The number of nodes in the expression's tree, counted no further than `most`."""
+    pending, count = [expr], 0
+    while pending and count < most:
+        pending.extend(pending.pop().args)
+        count += 1
+    return count
+
+
+def split(expr: sympy.Expr, data: Collection[sympy.Symbol]) -> Split:
+    """Distribute over the factors that hold `data`; coefficients are never expanded.
+
+    >>> y, a = sympy.symbols("y a", positive=True)
+    >>> split((a - 1) * sympy.log(y / a), [y])[sympy.log(y)]
+    a - 1
+    """
+    if not expr.has(*data):
+        return {S.One: expr}
+    if expr.is_Add:
+        return combined(*((S.One, split(addend, data)) for addend in expr.args))
+    if expr.is_Mul or (expr.is_Pow and expr.base.is_Add and expr.exp.is_Integer and 1 < expr.exp <= _HIGHEST_POWER):
+        product = {S.One: S.One}
+        for factor in expr.args if expr.is_Mul else [expr.base] * int(expr.exp):
+            parts = split(factor, data).items()
+            product = combined(*((c, {atom * other: d for other, d in parts}) for atom, c in product.items()))
+        return product
+    if isinstance(expr, sympy.log) and expr.args[0].is_Mul:
+        constant, rest = expr.args[0].as_independent(*data)
+        if constant != 1 and constant.is_positive:
+            return combined((S.One, {S.One: sympy.log(constant)}), (S.One, split(sympy.log(rest), data)))
+    if expr.is_Pow and expr.base.is_Mul and not expr.exp.has(*data):
+        constant, rest = expr.base.as_independent(*data)
+        if constant.is_positive:
+            return {rest**expr.exp: constant**expr.exp}
+    return {expr: S.One}
+
+
+def combined(*weighted: tuple[sympy.Expr, dict]) -> dict:
+    """The sum of splits, each times its weight."""
+    gathered: dict = {}
+    for weight, parts in weighted:
+        for atom, coefficient in parts.items():
+            gathered.setdefault(atom, []).append(weight * coefficient)
+    if len(gathered) > MOST_TERMS:
+        raise NotClosed
+    totals = {atom: sympy.Add(*addends) for atom, addends in gathered.items()}
+    return {atom: total for atom, total in totals.items() if total != 0}
+
+
+def addends(expr: sympy.Expr, y: sympy.Symbol) -> list[sympy.Expr]:
+    """The terms that hold y. One with a single such term inside, as in (y - mu)/sigma, stays whole."""
+    found = []
+    for term in sympy.Add.make_args(expr):
+        constant, rest = term.as_independent(y, as_Add=False)
+        if rest.is_Add and sum(part.has(y) for part in rest.args) > 1:
+            found += [constant * part for part in addends(rest, y)]
+        elif term.has(y):
+            found.append(term)
+    return found
+
+
+def smooth_log(density: sympy.Expr, declaration: Declaration) -> sympy.Expr:
+    """The log density with log|x| as log(x**2)/2, whose derivatives hold no sign or delta function."""
+    log = log_density(density, declaration.domains)
+    calls = [call for call in log.atoms(sympy.log) if isinstance(call.args[0], sympy.Abs)]
+    return log.xreplace({call: sympy.log(call.args[0].args[0] ** 2) / 2 for call in calls})
+
+
+@dataclass(frozen=True)
+class Branches:
+    """A density that is `general` wherever it is not zero, but for the probabilities of some `special` responses."""
+
+    general: sympy.Expr
+    special: dict[sympy.Expr, sympy.Expr]
+    moving: bool  # whether the support depends on a parameter
+
+    @property
+    def weight(self) -> sympy.Expr:
+        """The probability of the general branch."""
+        return 1 - sympy.Add(*self.special.values())
+
+
+def branches(declaration: Declaration) -> Branches:
+    """The density's branches. It is not closed if it has several general ones."""
+    y, density = declaration.y, declaration.density
+    if len(density.atoms(sympy.Piecewise)) > 3:
+        raise NotClosed
+    density = sympy.piecewise_fold(density) if density.has(sympy.Piecewise) else density
+    general, special = [], {}
+    for value, condition in density.args if isinstance(density, sympy.Piecewise) else [(density, S.true)]:
+        if isinstance(condition, sympy.Eq) and condition.lhs == y and condition.rhs.is_number:
+            if value != 0:
+                special[condition.rhs] = value.xreplace({y: condition.rhs})
+        elif value != 0:
+            general.append(value)
+    if len(general) != 1 or general[0].has(sympy.Piecewise):
+        raise NotClosed
+    return Branches(general[0], special, any(end.has(*declaration.parameters) for end in support(declaration) or ()))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from symlik.declare.domains import Interval
 from symlik.numerics.kernel import Kernel
+from symlik.numerics.modules import reduced
 
 VERSION = 1
 
@@ -48,6 +49,9 @@ class Code:
     link: Kernel  # theta -> eta
     inverse_link: Kernel  # eta -> k values of theta, k of its first derivative in eta, k of its second
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self.link.function.__module__)
+
 
 @dataclass(frozen=True, eq=False)
 class FamilyCode(Code):
@@ -70,6 +74,8 @@ class FamilyCode(Code):
     support: Kernel | None = None
     # known, eta -> the values of y, besides those ends, where the density jumps, has a kink or a special mass.
     breaks: Kernel | None = None
+    # The values of a continuous response at which exp(-nll) is a probability, not a density. They are among `breaks`.
+    masses: tuple[float, ...] = ()
 
     # Closed forms. Where one is None, or gives NaN because it does not hold or would cancel, quadrature takes over.
     information: Kernel | None = None  # known, eta -> the triangle of the expected information in eta

@@ -1,7 +1,5 @@
 """Families of counts."""
 
-from dataclasses import replace
-
 from sympy import Expr, Piecewise, beta, exp, factorial, gamma
 from sympy import binomial as choose
 
@@ -55,11 +53,7 @@ def generalized_poisson(y: Count, mu: Positive, alpha: Positive) -> Expr:
     return rate**y * (1 + alpha * y) ** (y - 1) * exp(-rate * (1 + alpha * y)) / factorial(y)
 
 
-zero_truncated_poisson = replace(
-    truncated(poisson, low=1),
-    name="zero_truncated_poisson",
-    description="A Poisson count with mean mu that is seen only if it is not zero.",
-)
+zero_truncated_poisson = truncated(poisson, low=1)
 zero_inflated_poisson = zero_inflated(poisson)
 zero_inflated_negative_binomial = zero_inflated(negative_binomial)
 hurdle_poisson = hurdle(poisson)

@@ -2,15 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sympy
 
 from symlik import limits
 from symlik.declare.domains import Interval, interval_of, is_known
-from symlik.derive.declaration import Declaration, symbol
-from symlik.derive.numbers import without_floats
-from symlik.errors import DeclarationError
+from symlik.declare.links import Link
+from symlik.derive.declaration import ETA, THETA, Declaration, LinkFormula, symbol
+from symlik.derive.numbers import exact, without_floats
+from symlik.derive.support import is_whole
+from symlik.derive.vocabulary import in_vocabulary
+from symlik.errors import DeclarationError, listed
 
 Scope = Mapping[str, Any]
 
@@ -35,7 +39,7 @@ def read(
         return {symbols[argument]: domains[argument] for argument in rest if is_known(annotations[argument]) == known}
 
     ordered = list(symbols.values())
-    return Declaration(
+    declaration = Declaration(
         name=name,
         description=inspect.cleandoc(function.__doc__ or ""),
         y=symbols[y],
@@ -45,6 +49,14 @@ def read(
         density=formula(function, ordered, f"The density of {name}"),
         cdf=None if cdf is None else formula(cdf, ordered, f"The cdf of {name}"),
     )
+    return _with_implied_bounds(declaration)
+
+
+def link_formula(link: Link) -> LinkFormula:
+    """A user's link as formulas."""
+    forward = formula(lambda value: link.link(value), [THETA], f"The link {link.name!r}")
+    inverse = formula(lambda value: link.inverse(value), [ETA], f"The inverse of the link {link.name!r}")
+    return LinkFormula(link.name, forward, inverse)
 
 
 def formula(function: Callable[..., Any], symbols: Sequence[sympy.Symbol], what: str) -> sympy.Expr:
@@ -61,7 +73,9 @@ def formula(function: Callable[..., Any], symbols: Sequence[sympy.Symbol], what:
         hint = " Is `return` missing?" if value is None else ""
         raise DeclarationError(f"{what} must be a SymPy expression, not {type(value).__name__}.{hint}")
     require_bounded(value, what)
-    return without_floats(value)
+    if strangers := value.free_symbols - set(symbols):
+        raise DeclarationError(f"{what} holds {listed(sorted(map(str, strangers)))}, which is not among its arguments.")
+    return in_vocabulary(without_floats(value), what)
 
 
 def require_bounded(expr: sympy.Expr, what: str) -> None:
@@ -75,6 +89,26 @@ def require_bounded(expr: sympy.Expr, what: str) -> None:
         if size > limits.DENSITY_SIZE:
             raise DeclarationError(f"{what} has more than {limits.DENSITY_SIZE} terms, which is the limit.")
         pending.extend((argument, depth + 1) for argument in node.args)
+
+
+def _with_implied_bounds(declaration: Declaration) -> Declaration:
+    """State that binomial(n, y) and 1/factorial(n - y) are zero for y > n, where the author relied on it."""
+    counts = []
+    for factor in sympy.Mul.make_args(declaration.density):
+        base, power = factor.as_base_exp()
+        if isinstance(base, sympy.binomial) and power.is_positive and is_whole(base.args[0], declaration):
+            counts += [base.args[0] - base.args[1], base.args[1]]
+        elif isinstance(base, sympy.factorial | sympy.gamma) and power.is_negative:
+            counts.append(base.args[0] - int(isinstance(base, sympy.gamma)))
+    y, first = declaration.y, exact(declaration.response.low)
+    bounds = [
+        count >= 0
+        for count in counts
+        if count.has(y)
+        and is_whole(count, declaration)
+        and not (count.diff(y).is_positive and count.subs(y, first).is_nonnegative)
+    ]
+    return replace(declaration, density=sympy.Piecewise((declaration.density, sympy.And(*bounds)), (0, True)))
 
 
 def _arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:

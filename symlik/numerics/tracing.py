@@ -10,7 +10,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, type_callable
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import lower_builtin
 
 _DOUBLE, _BITS = ir.DoubleType(), ir.IntType(64)
 # Numba adds its caller's fast-math flags only to instructions that have none, so rounding tricks survive `reassoc`.
@@ -83,19 +84,18 @@ class Value:
 
 
 def traced(function: Callable[..., Value]) -> Any:
-    """Let compiled code call a function of `Value`s with numbers and flags. It returns a double."""
+    """Let compiled code call a function of `Value`s with numbers (and a flag, as `condition`). It returns a double."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    kinds = [types.boolean if name == "condition" else types.float64 for name in names]
 
-    def typer(*arguments: types.Type) -> Any:
-        if len(arguments) != function.__code__.co_argcount:
-            return None
-        flags = [name == "condition" for name in function.__code__.co_varnames[: len(arguments)]]
-        return types.float64(*(types.boolean if flag else types.float64 for flag in flags))
+    class Typing(ConcreteTemplate):
+        key, cases = function, (types.float64(*kinds),)
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> ir.Value:
         return function(*(Value(builder, argument) for argument in arguments)).ir
 
-    type_callable(function)(lambda context: typer)
-    lower_builtin(function, types.VarArg(types.Any))(lower)
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, *kinds)(lower)
     vars(function)["py_func"] = function  # how jit.fingerprint finds the modules that a caller depends on
     return function
 

@@ -19,7 +19,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, floor, log, log1p, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, log1p, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, times
@@ -105,6 +105,81 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 8, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+
+        t0 = exp(eta_p)
+        t1 = -t0
+
+        block[1 * ROW + i] = -(t0 * t0 / expm1(t1) * exp(t1))  # p, p
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 7, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+
+        t0 = -exp(eta_p)
+        t1 = expm1(t0)
+
+        block[1 * ROW + i] = -t1  # mean
+        block[2 * ROW + i] = -(t1 * exp(t0))  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 0."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 20, with 2 absolute, 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = exp(eta_p)
+        t1 = select(eta_p < -50.0, eta_p, log1mexp(t0))
+
+        block[2 * ROW + i] = t0 - (t0 + t1) * mean_0  # mean nll less constant
+        block[3 * ROW + i] = t0 - (t0 + log1mexp_slope(t0)) * mean_0  # d/dp
+        block[4 * ROW + i] = t0 - (t0 + log1mexp_curve(t0)) * mean_0  # d2/dp dp
+        block[5 * ROW + i] = t0 + (t0 + absolute(t1)) * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="cloglog"),
@@ -118,6 +193,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "bernoulli", "description": "One trial, which succeeds with probability p.", '
         '"response": {"y": [0.0, 1.0, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

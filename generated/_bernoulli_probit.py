@@ -19,7 +19,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import floor, negated, select
+from symlik.numerics.elementary import absolute, floor, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import times
@@ -104,6 +104,84 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 7, with 1 negated, 2 normal_cdf, 1 normal_density."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+
+        t0 = normal_density(eta_p)
+
+        block[1 * ROW + i] = t0 * t0 / normal_cdf(eta_p) / normal_cdf(negated(eta_p))  # p, p
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 4, with 1 negated, 2 normal_cdf."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+
+        t0 = normal_cdf(eta_p)
+
+        block[1 * ROW + i] = t0  # mean
+        block[2 * ROW + i] = t0 * normal_cdf(negated(eta_p))  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 0."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 24, with 3 absolute, 1 negated, 2 log_normal_cdf, 2 mills, 2 mills_excess."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = negated(eta_p)
+        t1 = log_normal_cdf(t0)
+        t2 = log_normal_cdf(eta_p)
+        t3 = mills(t0)
+        t4 = mills(eta_p)
+        t5 = t3 * mills_excess(t0)
+        t6 = absolute(t1)
+
+        block[2 * ROW + i] = (t1 - t2) * mean_0 - t1  # mean nll less constant
+        block[3 * ROW + i] = t3 - (t4 + t3) * mean_0  # d/dp
+        block[4 * ROW + i] = t5 + (t4 * mills_excess(eta_p) - t5) * mean_0  # d2/dp dp
+        block[5 * ROW + i] = t6 + (t6 + absolute(t2)) * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="probit"),
@@ -117,6 +195,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "bernoulli", "description": "One trial, which succeeds with probability p.", '
         '"response": {"y": [0.0, 1.0, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

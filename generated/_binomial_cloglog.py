@@ -20,11 +20,11 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, log_fitted, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -148,6 +148,101 @@ def _support(address, size):
         block[3 * ROW + i] = n  # upper end
 
 
+@kernel(inputs=2, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 9, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = exp(eta_p)
+        t1 = -t0
+
+        block[2 * ROW + i] = -(t0 * t0 / expm1(t1) * exp(t1) * n)  # p, p
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 9, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = -exp(eta_p)
+        t1 = expm1(t0)
+
+        block[2 * ROW + i] = -(t1 * n)  # mean
+        block[3 * ROW + i] = -(t1 * exp(t0) * n)  # variance
+
+
+@kernel(inputs=2, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 11, with 3 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    n = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            n = block[1 * ROW + i]
+
+        t0 = loggamma_positive(1.0 + y) - loggamma_positive(1.0 + n)
+
+        block[2 * ROW + i] = n  # n
+        block[3 * ROW + i] = y  # y
+        block[4 * ROW + i] = select(n >= y, t0 + loggamma_positive(1.0 + (n - y)), inf)  # constant
+
+
+@kernel(inputs=3, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 23, with 3 absolute, 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_p = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_p = block[2 * ROW + i]
+
+        t0 = exp(eta_p)
+        t1 = select(eta_p < -50.0, eta_p, log1mexp(t0))
+        t2 = t0 * mean_0
+
+        block[3 * ROW + i] = t2 - (t0 + t1) * mean_1  # mean nll less constant
+        block[4 * ROW + i] = t2 - (t0 + log1mexp_slope(t0)) * mean_1  # d/dp
+        block[5 * ROW + i] = t2 - (t0 + log1mexp_curve(t0)) * mean_1  # d2/dp dp
+        block[6 * ROW + i] = (t0 + absolute(t1)) * absolute(mean_1) + t0 * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_1 / mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="cloglog"),
@@ -162,6 +257,11 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     support=_support,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "binomial", "description": "The successes in n trials, each with probability p.", '
         '"response": {"y": [0.0, Infinity, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

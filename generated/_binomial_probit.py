@@ -20,7 +20,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import floor, negated, select
+from symlik.numerics.elementary import absolute, floor, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log_fitted, times
@@ -28,6 +28,7 @@ from symlik.numerics.special import (
     erfcinv,
     factorial_rest,
     log_normal_cdf,
+    loggamma_positive,
     mills,
     mills_excess,
     normal_cdf,
@@ -153,6 +154,104 @@ def _support(address, size):
         block[3 * ROW + i] = n  # upper end
 
 
+@kernel(inputs=2, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 8, with 1 negated, 2 normal_cdf, 1 normal_density."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = normal_density(eta_p)
+        t1 = t0 * t0 / normal_cdf(eta_p) / normal_cdf(negated(eta_p))
+
+        block[2 * ROW + i] = t1 * n  # p, p
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 6, with 1 negated, 2 normal_cdf."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = normal_cdf(eta_p)
+
+        block[2 * ROW + i] = t0 * n  # mean
+        block[3 * ROW + i] = t0 * normal_cdf(negated(eta_p)) * n  # variance
+
+
+@kernel(inputs=2, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 11, with 3 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    n = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            n = block[1 * ROW + i]
+
+        t0 = loggamma_positive(1.0 + y) - loggamma_positive(1.0 + n)
+
+        block[2 * ROW + i] = n  # n
+        block[3 * ROW + i] = y  # y
+        block[4 * ROW + i] = select(n >= y, t0 + loggamma_positive(1.0 + (n - y)), inf)  # constant
+
+
+@kernel(inputs=3, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 28, with 4 absolute, 1 negated, 2 log_normal_cdf, 2 mills, 2 mills_excess."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_p = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_p = block[2 * ROW + i]
+
+        t0 = negated(eta_p)
+        t1 = log_normal_cdf(t0)
+        t2 = log_normal_cdf(eta_p)
+        t3 = mills(t0)
+        t4 = mills(eta_p)
+        t5 = t3 * mills_excess(t0)
+        t6 = t1 * mean_0
+
+        block[3 * ROW + i] = (t1 - t2) * mean_1 - t6  # mean nll less constant
+        block[4 * ROW + i] = t3 * mean_0 - (t4 + t3) * mean_1  # d/dp
+        block[5 * ROW + i] = (t4 * mills_excess(eta_p) - t5) * mean_1 + t5 * mean_0  # d2/dp dp
+        block[6 * ROW + i] = (absolute(t2) + absolute(t1)) * absolute(mean_1) + absolute(t6)  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_1 / mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="probit"),
@@ -167,6 +266,11 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     support=_support,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "binomial", "description": "The successes in n trials, each with probability p.", '
         '"response": {"y": [0.0, Infinity, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

@@ -19,7 +19,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, floor, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, softplus, times
@@ -104,6 +104,80 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 4, with 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+        block[1 * ROW + i] = expit(eta_p) * expit(negated(eta_p))  # p, p
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 4, with 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_p = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_p = block[0 * ROW + i]
+
+        t0 = expit(eta_p)
+
+        block[1 * ROW + i] = t0  # mean
+        block[2 * ROW + i] = t0 * expit(negated(eta_p))  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 0."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 18, with 3 absolute, 1 negated, 2 expit, 2 softplus."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = softplus(eta_p)
+        t1 = negated(eta_p)
+        t2 = softplus(t1)
+        t3 = expit(eta_p)
+        t4 = expit(t1)
+        t5 = absolute(t0)
+
+        block[2 * ROW + i] = t0 + (t2 - t0) * mean_0  # mean nll less constant
+        block[3 * ROW + i] = t3 - (t3 + t4) * mean_0  # d/dp
+        block[4 * ROW + i] = t3 * t4  # d2/dp dp
+        block[5 * ROW + i] = t5 + (t5 + absolute(t2)) * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="logit"),
@@ -117,6 +191,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "bernoulli", "description": "One trial, which succeeds with probability p.", '
         '"response": {"y": [0.0, 1.0, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

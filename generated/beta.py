@@ -15,16 +15,23 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py beta")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, log_near_one, negated, select
+from symlik.numerics.elementary import absolute, exp, log, log1p, log_near_one, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, ratio, softplus, times
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.special import (
+    digamma_positive,
+    loggamma_positive,
+    stirling,
+    stirling_curve,
+    stirling_slope,
+    trigamma_positive,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -166,6 +173,142 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728 + (log1p(-y) + log(y))  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 73, with 9 absolute, 1 exp, 1 negated, 1 sqrt, 2 expit, 3 trigamma_positive."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_phi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_phi = block[1 * ROW + i]
+
+        t0 = exp(eta_phi)
+        t1 = t0 * t0
+        t2 = 1e-06 * t1
+        t3 = trigamma_positive(t0)
+        t4 = expit(eta_mu)
+        t5 = t4 * t4
+        t6 = expit(negated(eta_mu))
+        t7 = t6 * t6
+        t8 = trigamma_positive(t0 * t4)
+        t9 = trigamma_positive(t0 * t6)
+        t10 = t8 + t9
+        t11 = t5 * t7
+        t12 = t0 * (1.0 - t4) > 0.0
+        t13 = absolute(t8)
+        t14 = absolute(t9)
+        t15 = t1 * (t11 * absolute(t10)) > t2 * (t11 * (t13 + t14))
+        t16 = select(t15, select(t12, t1 * (t11 * t10), nan), nan)
+        t17 = t4 * t8
+        t18 = t6 * t9
+        t19 = t4 * t6
+        t20 = t19 * (t0 * t17 - t0 * t18)
+        t21 = t5 * t8 + t7 * t9 - t3
+        t22 = t1 * absolute(t21) > t2 * (absolute(t3) + (t5 * t13 + t7 * t14))
+        t23 = select(t22, select(t12, t1 * t21, nan), nan)
+        t24 = (t0 * absolute(t17) + t0 * absolute(t18)) * absolute(t19)
+        t25 = 1e-06 * t0 * t24
+        t26 = (sqrt(t16 * t23) > t25) | (t0 * absolute(t20) > t25)
+
+        block[2 * ROW + i] = t16  # mu, mu
+        block[3 * ROW + i] = select(t26, select(t12, t0 * t20, nan), nan)  # phi, mu
+        block[4 * ROW + i] = t23  # phi, phi
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 7, with 2 negated, 3 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_phi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_phi = block[1 * ROW + i]
+
+        t0 = expit(eta_mu)
+
+        block[2 * ROW + i] = t0  # mean
+        block[3 * ROW + i] = expit(negated(eta_phi)) * (t0 * expit(negated(eta_mu)))  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 3, with 1 log, 1 log1p."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = log(y)  # log(y)
+        block[2 * ROW + i] = log1p(-y)  # log(1 - y)
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 112, with 7 absolute, 1 exp, 1 negated, 2 expit, 3 digamma_positive, 3 loggamma_positive, 3 trigamma_positive."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_phi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_phi = block[3 * ROW + i]
+
+        t0 = exp(eta_phi)
+        t1 = loggamma_positive(t0)
+        t2 = t0 * digamma_positive(t0)
+        t3 = t0 * t0
+        t4 = expit(eta_mu)
+        t5 = t0 * t4
+        t6 = loggamma_positive(t5)
+        t7 = expit(negated(eta_mu))
+        t8 = t0 * t7
+        t9 = loggamma_positive(t8)
+        t10 = t4 * t7
+        t11 = t0 * t10
+        t12 = digamma_positive(t5)
+        t13 = digamma_positive(t8)
+        t14 = t0 * (t10 * t12) - t0 * (t10 * t13)
+        t15 = t0 * (t4 * t12) + t0 * (t7 * t13)
+        t16 = t4 * t4
+        t17 = t7 * t16
+        t18 = t0 * t17
+        t19 = t7 * t7
+        t20 = t4 * t19
+        t21 = t0 * t20
+        t22 = trigamma_positive(t5)
+        t23 = t16 * t19
+        t24 = trigamma_positive(t8)
+        t25 = t3 * (t23 * t22) + t3 * (t23 * t24) + t0 * (t17 * t13)
+        t26 = t25 + t0 * (t20 * t12) - t0 * (t17 * t12) - t0 * (t20 * t13)
+        t27 = t15 + t3 * (t16 * t22) + t3 * (t19 * t24) - (t2 + t3 * trigamma_positive(t0))
+        t28 = t11 * mean_1 - t11 * mean_0
+        t29 = t5 * mean_0 + t8 * mean_1
+        t30 = t18 * mean_0 + t21 * mean_1 - t21 * mean_0 - t18 * mean_1
+        t31 = (1.0 + t0 * absolute(t4)) * absolute(mean_0) + (1.0 + t0 * absolute(t7)) * absolute(mean_1)
+
+        block[4 * ROW + i] = t6 + t9 - t1 + ((1.0 - t5) * mean_0 + (1.0 - t8) * mean_1)  # mean nll less constant
+        block[5 * ROW + i] = t14 + t28  # d/dmu
+        block[6 * ROW + i] = t15 - t2 - t29  # d/dphi
+        block[7 * ROW + i] = t26 + t30  # d2/dmu dmu
+        block[8 * ROW + i] = t14 + t3 * (t17 * t22) - t3 * (t20 * t24) + t28  # d2/dphi dmu
+        block[9 * ROW + i] = t27 - t29  # d2/dphi dphi
+        block[10 * ROW + i] = absolute(t1) + (absolute(t6) + absolute(t9)) + t31  # magnitude of its addends
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0, high=1.0), link="logit"),
@@ -180,6 +323,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
     declaration=(
         '{"name": "beta", "description": "Beta, with mean mu and precision phi.", "response": {"y": [0.0, 1.0, '
         'false, false]}, "parameters": {"mu": [0.0, 1.0, false, false], "phi": [0.0, Infinity, false, false]}, '

@@ -20,11 +20,11 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, floor, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import expit, log_fitted, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.remainders import expit, log_fitted, softplus, times
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -145,6 +145,99 @@ def _support(address, size):
         block[3 * ROW + i] = n  # upper end
 
 
+@kernel(inputs=2, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 5, with 1 negated, 2 expit."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+        block[2 * ROW + i] = expit(eta_p) * expit(negated(eta_p)) * n  # p, p
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 6, with 1 negated, 2 expit."""
+    block = doubles(address)
+    n = block[0 * ROW]
+    eta_p = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            n = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_p = block[1 * ROW + i]
+
+        t0 = expit(eta_p)
+
+        block[2 * ROW + i] = t0 * n  # mean
+        block[3 * ROW + i] = t0 * expit(negated(eta_p)) * n  # variance
+
+
+@kernel(inputs=2, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 11, with 3 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    n = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            n = block[1 * ROW + i]
+
+        t0 = loggamma_positive(1.0 + y) - loggamma_positive(1.0 + n)
+
+        block[2 * ROW + i] = n  # n
+        block[3 * ROW + i] = y  # y
+        block[4 * ROW + i] = select(n >= y, t0 + loggamma_positive(1.0 + (n - y)), inf)  # constant
+
+
+@kernel(inputs=3, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 22, with 4 absolute, 1 negated, 2 expit, 2 softplus."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_p = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_p = block[2 * ROW + i]
+
+        t0 = softplus(eta_p)
+        t1 = negated(eta_p)
+        t2 = softplus(t1)
+        t3 = expit(eta_p)
+        t4 = expit(t1)
+        t5 = t0 * mean_0
+
+        block[3 * ROW + i] = t5 + (t2 - t0) * mean_1  # mean nll less constant
+        block[4 * ROW + i] = t3 * mean_0 - (t3 + t4) * mean_1  # d/dp
+        block[5 * ROW + i] = t3 * t4 * mean_0  # d2/dp dp
+        block[6 * ROW + i] = (absolute(t0) + absolute(t2)) * absolute(mean_1) + absolute(t5)  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_1 / mean_0  # p
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="p", domain=Interval(low=0.0, high=1.0), link="logit"),
@@ -159,6 +252,11 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     support=_support,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "binomial", "description": "The successes in n trials, each with probability p.", '
         '"response": {"y": [0.0, Infinity, true, true]}, "parameters": {"p": [0.0, 1.0, false, false]}, '

@@ -15,15 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py birnbaum_saunders")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select, sqrt
+from symlik.numerics.elementary import exp, log, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import ratio
+from symlik.numerics.special import log_normal_cdf, mills, mills_excess, normal_cdf
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -147,6 +148,116 @@ def _constant(address, size):
         block[1 * ROW + i] = 1.612085713764618 + log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 0."""
+    block = doubles(address)
+    for i in range(size):
+        block[2 * ROW + i] = nan  # scale, scale
+        block[3 * ROW + i] = nan  # shape, scale
+        block[4 * ROW + i] = 2.0  # shape, shape
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 42, with 2 exp, 2 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_shape)
+        t1 = exp(eta_scale)
+        t2 = sqrt(t1)
+        t3 = 1.0 / t2
+        t4 = t0 * t3
+        t5 = 1.0 / sqrt(y)
+        t6 = y - t1
+        t7 = t5 * t6
+        t8 = t4 * t7
+        t9 = mills(t8)
+        t10 = t0 * t2 * t5 + 0.5 * t0 * t3 * t7
+        t11 = t9 * t10
+        t12 = t7 * t9
+        t13 = t4 * t12
+        t14 = mills_excess(t8)
+
+        block[3 * ROW + i] = -log_normal_cdf(t8)  # -log P(Y <= y)
+        block[4 * ROW + i] = t11  # d/dscale
+        block[5 * ROW + i] = t13  # d/dshape
+        block[6 * ROW + i] = t11 * t14 * t10 - 0.25 * t0 * t3 * t12  # d2/dscale dscale
+        block[7 * ROW + i] = t4 * (t12 * t10 * t14) - t11  # d2/dshape dscale
+        block[8 * ROW + i] = t0 * t0 / t1 * (t9 * t14 / y * (t6 * t6)) - t13  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 45, with 2 exp, 1 negated, 2 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_shape)
+        t1 = exp(eta_scale)
+        t2 = sqrt(t1)
+        t3 = 1.0 / t2
+        t4 = t0 * t3
+        t5 = 1.0 / sqrt(y)
+        t6 = y - t1
+        t7 = t5 * t6
+        t8 = negated(t4 * t7)
+        t9 = mills(t8)
+        t10 = t0 * t2 * t5 + 0.5 * t0 * t3 * t7
+        t11 = t9 * t10
+        t12 = t7 * t9
+        t13 = t4 * t12
+        t14 = mills_excess(t8)
+
+        block[3 * ROW + i] = -log_normal_cdf(t8)  # -log P(Y > y)
+        block[4 * ROW + i] = -t11  # d/dscale
+        block[5 * ROW + i] = -t13  # d/dshape
+        block[6 * ROW + i] = t11 * t14 * t10 + 0.25 * t0 * t3 * t12  # d2/dscale dscale
+        block[7 * ROW + i] = t11 + t4 * (t12 * t10 * t14)  # d2/dshape dscale
+        block[8 * ROW + i] = t13 + t0 * t0 / t1 * (t9 * t14 / y * (t6 * t6))  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 12, with 2 exp, 1 negated, 2 sqrt, 2 normal_cdf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_scale)
+        t1 = 1.0 / exp(eta_shape) / sqrt(t0) * ((y - t0) / sqrt(y))
+
+        block[3 * ROW + i] = normal_cdf(t1)  # P(Y <= y)
+        block[4 * ROW + i] = normal_cdf(negated(t1))  # P(Y > y)
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -161,6 +272,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
     declaration=(
         '{"name": "birnbaum_saunders", "description": "Birnbaum-Saunders fatigue life, with median scale.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"scale": [0.0, Infinity, false, '

@@ -16,15 +16,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py burr")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import expit, softplus
+from symlik.numerics.remainders import expit, log1mexp, log1mexp_curve, log1mexp_slope, ratio, softplus
+from symlik.numerics.special import digamma_positive, loggamma, loggamma_positive, stirling, trigamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -164,6 +165,257 @@ def _constant(address, size):
         block[1 * ROW + i] = log(y)  # constant
 
 
+@kernel(inputs=3, outputs=6)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 86, with 9 absolute, 2 exp, 1 expm1, 1 negated, 2 sqrt, 3 expit, 1 digamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_c = block[1 * ROW]
+    eta_k = block[2 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_c = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_k = block[2 * ROW + i]
+
+        t0 = exp(eta_c)
+        t1 = eta_k - 0.6931471805599453
+        t2 = t0 * t0 * expit(t1)
+        t3 = expit(negated(t1))
+        t4 = exp(eta_k)
+        t5 = 0.5772156649015329 * t4
+        t6 = expm1(eta_k)
+        t7 = digamma_positive(t4)
+        t8 = t4 * t7
+        t9 = t5 - t6 + t8
+        t10 = trigamma_positive(t4)
+        t11 = t7 * t6
+        t12 = t4 + t4 * (t7 * t7) + 0.33317792380771866 * t4 + 1.6449340668482264 * t4
+        t13 = t12 + t4 * t10 - 2.0 * t11 - 1.1544313298030657 * t6
+        t14 = t3 * (t13 + 1.1544313298030657 * t8)
+        t15 = absolute(t3)
+        t16 = absolute(t6)
+        t17 = absolute(t7)
+        t18 = t4 * t17
+        t19 = t12 + 2.0 * absolute(t11) + t4 * absolute(t10) + 1.1544313298030657 * t16
+        t20 = absolute(t14) > 1e-06 * (t15 * (t19 + 1.1544313298030657 * t18))
+        t21 = select(t20, 0.5 * t14, nan)
+        t22 = t0 * t15 * (t5 + t16 + t18)
+        t23 = (sqrt(t21 * t2) > 5e-07 * t22) | (t22 < 1000000.0 * (t0 * absolute(t3 * t9)))
+        t24 = expit(eta_k)
+        t25 = t24 * (t7 - 0.42278433509846713)
+        t26 = 1e-06 * ((1.5772156649015328 + t17) * absolute(t24))
+
+        block[3 * ROW + i] = t2  # scale, scale
+        block[4 * ROW + i] = select(t23, 0.5 * (t0 * t3 * t9), nan)  # c, scale
+        block[5 * ROW + i] = t21  # c, c
+        block[6 * ROW + i] = -(t0 * t24)  # k, scale
+        block[7 * ROW + i] = select((sqrt(t21) > t26) | (absolute(t25) > t26), -t25, nan)  # k, c
+        block[8 * ROW + i] = 1.0  # k, k
+
+
+@kernel(inputs=4, outputs=10)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 58, with 2 exp, 1 log, 1 negated, 2 expit, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 5 ratio, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_c = block[2 * ROW]
+    eta_k = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_c = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_k = block[3 * ROW + i]
+
+        t0 = exp(eta_k)
+        t1 = exp(eta_c)
+        t2 = t0 * t1
+        t3 = t0 * (t1 * t1)
+        t4 = log(y) - eta_scale
+        t5 = t1 * t4
+        t6 = t0 * softplus(t5)
+        t7 = log1mexp_slope(t6)
+        t8 = expit(t5)
+        t9 = t2 * t8
+        t10 = ratio(t9, t6)
+        t11 = t8 * t4
+        t12 = t2 * t11
+        t13 = ratio(t12, t6)
+        t14 = t10 * t10
+        t15 = expit(negated(t5))
+        t16 = t8 * t15
+        t17 = log1mexp_curve(t6)
+        t18 = t7 * (ratio(t9 + t3 * (t11 * t15), t6) - t10 * t13)
+        t19 = t17 * t10
+        t20 = t13 * t13
+        t21 = t7 * (ratio(t12 + t3 * (t16 * (t4 * t4)), t6) - t20)
+
+        block[4 * ROW + i] = -log1mexp(t6)  # -log P(Y <= y)
+        block[5 * ROW + i] = t7 * t10  # d/dscale
+        block[6 * ROW + i] = -(t7 * t13)  # d/dc
+        block[7 * ROW + i] = -t7  # d/dk
+        block[8 * ROW + i] = t7 * (t14 - ratio(t3 * t16, t6)) - t17 * t14  # d2/dscale dscale
+        block[9 * ROW + i] = t18 + t19 * t13  # d2/dc dscale
+        block[10 * ROW + i] = -(t17 * t20 + t21)  # d2/dc dc
+        block[11 * ROW + i] = t19  # d2/dk dscale
+        block[12 * ROW + i] = -(t17 * t13)  # d2/dk dc
+        block[13 * ROW + i] = -t17  # d2/dk dk
+
+
+@kernel(inputs=4, outputs=10)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 27, with 2 exp, 1 log, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_c = block[2 * ROW]
+    eta_k = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_c = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_k = block[3 * ROW + i]
+
+        t0 = exp(eta_k)
+        t1 = exp(eta_c)
+        t2 = t0 * t1
+        t3 = t0 * (t1 * t1)
+        t4 = log(y) - eta_scale
+        t5 = t1 * t4
+        t6 = t0 * softplus(t5)
+        t7 = expit(t5)
+        t8 = t2 * t7
+        t9 = -t8
+        t10 = t7 * t4
+        t11 = t2 * t10
+        t12 = expit(negated(t5))
+        t13 = t7 * t12
+
+        block[4 * ROW + i] = t6  # -log P(Y > y)
+        block[5 * ROW + i] = t9  # d/dscale
+        block[6 * ROW + i] = t11  # d/dc
+        block[7 * ROW + i] = t6  # d/dk
+        block[8 * ROW + i] = t3 * t13  # d2/dscale dscale
+        block[9 * ROW + i] = -(t8 + t3 * (t10 * t12))  # d2/dc dscale
+        block[10 * ROW + i] = t11 + t3 * (t13 * (t4 * t4))  # d2/dc dc
+        block[11 * ROW + i] = t9  # d2/dk dscale
+        block[12 * ROW + i] = t11  # d2/dk dc
+        block[13 * ROW + i] = t6  # d2/dk dk
+
+
+@kernel(inputs=4, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 11, with 3 exp, 1 expm1, 1 log, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_c = block[2 * ROW]
+    eta_k = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_c = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_k = block[3 * ROW + i]
+
+        t0 = exp(eta_k) * softplus(exp(eta_c) * (log(y) - eta_scale))
+        t1 = -t0
+
+        block[4 * ROW + i] = -expm1(t1)  # P(Y <= y)
+        block[5 * ROW + i] = exp(t1)  # P(Y > y)
+
+
+@kernel(inputs=4, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 14, with 4 exp, 1 log1p, 1 log1mexp."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_c = block[2 * ROW]
+    eta_k = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_c = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_k = block[3 * ROW + i]
+
+        t0 = 1.0 / exp(eta_k) * log1p(-probability)
+
+        block[4 * ROW + i] = exp(eta_scale) * exp(1.0 / exp(eta_c) * (log1mexp(-t0) - t0))  # quantile
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 111, with 9 absolute, 7 exp, 2 loggamma, 2 loggamma_positive, 1 stirling."""
+    block = doubles(address)
+    eta_scale = block[0 * ROW]
+    eta_c = block[1 * ROW]
+    eta_k = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_scale = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_c = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_k = block[2 * ROW + i]
+
+        t0 = exp(eta_k)
+        t1 = 1.0 / exp(eta_c)
+        t2 = loggamma_positive(1.0 + t1)
+        t3 = t0 - t1
+        t4 = loggamma(t3)
+        t5 = 0.5 * eta_k
+        t6 = stirling(t0)
+        t7 = t0 * eta_k
+        t8 = exp(t0 + t2 + t4 + t5 - t6 - t7)
+        t9 = absolute(t6)
+        t10 = absolute(eta_k)
+        t11 = t0 * t10
+        t12 = absolute(t2)
+        t13 = (t0 + t1) / absolute(t3) * absolute(t4)
+        t14 = t0 + t9 + 0.5 * t10 + t11
+        t15 = 7.978845608028654e-07 * (t8 * (1.0 + (t14 + t12 + t13)))
+        t16 = t3 > 0.0
+        t17 = 2.0 * t0
+        t18 = exp(eta_k + t17 - 2.0 * t6 - 2.0 * t7)
+        t19 = exp(t2 + t4)
+        t20 = t19 * t19
+        t21 = 2.0 * t1
+        t22 = loggamma_positive(1.0 + t21)
+        t23 = t0 - t21
+        t24 = loggamma(t23)
+        t25 = exp(t6 + t22 + t24 - t0 - t5 + t7)
+        t26 = 2.5066282746310007 * t25
+        t27 = t18 * absolute(t20 - t26)
+        t28 = t14 + (t0 + t21) / absolute(t23) * absolute(t24) + absolute(t22)
+        t29 = t20 * (1.0 + (2.0 * t12 + 2.0 * t13)) + 2.5066282746310007 * (t25 * (1.0 + t28))
+        t30 = 3.183098861837907e-07 * (t27 * (1.0 + (t10 + t17 + 2.0 * t9 + 2.0 * t11)))
+        t31 = exp(eta_scale)
+        t32 = select(0.7978845608028654 * t8 * t31 > t15 * t31, 0.3989422804014327 * t8 * t31, nan)
+        t33 = t31 * t31
+        t34 = select(t16, 0.15915494309189535 * (t18 * (t26 - t20)) * t33, nan)
+        t35 = 3.183098861837907e-07 * (t18 * t29) * t33 + t30 * t33
+        t36 = select(0.3183098861837907 * t27 * t33 > t35, t34, nan)
+
+        block[3 * ROW + i] = select(t16, t32, inf)  # mean
+        block[4 * ROW + i] = select(t23 > 0.0, t36, inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -179,6 +431,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "burr", "description": "Burr XII: log-logistic at k = 1, Lomax at c = 1.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"scale": [0.0, Infinity, false, '

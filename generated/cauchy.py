@@ -20,10 +20,10 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, select
+from symlik.numerics.elementary import atan2, exp, log, log1p, select, tan
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import rest, share
+from symlik.numerics.remainders import ratio, rest, share
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -129,6 +129,140 @@ def _constant(address, size):
         block[1 * ROW + i] = 1.1447298858494002  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 4, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+
+        block[2 * ROW + i] = 0.5 * (t0 * t0)  # mu, mu
+        block[3 * ROW + i] = 0.0  # sigma, mu
+        block[4 * ROW + i] = 0.5  # sigma, sigma
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 43, with 1 atan2, 1 exp, 1 log, 5 ratio, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = 2.0 * t0
+        t3 = y - eta_mu
+        t4 = atan2(1.0, -(t0 * t3))
+        t5 = t1 * (t3 * t3)
+        t6 = rest(t5)
+        t7 = t0 * t6
+        t8 = ratio(t7, t4)
+        t9 = t6 * t3
+        t10 = t0 * t9
+        t11 = ratio(-t10, t4)
+        t12 = ratio(t1 * t0 * (t6 * t6 * (2.0 * eta_mu - 2.0 * y)), t4)
+        t13 = share(t5)
+
+        block[3 * ROW + i] = 1.1447298858494002 - log(t4)  # -log P(Y <= y)
+        block[4 * ROW + i] = t8  # d/dmu
+        block[5 * ROW + i] = -t11  # d/dsigma
+        block[6 * ROW + i] = t8 * t8 - t12  # d2/dmu dmu
+        block[7 * ROW + i] = ratio(t2 * (t6 * t13) - t7, t4) - t8 * t11  # d2/dsigma dmu
+        block[8 * ROW + i] = t11 * t11 - ratio(t10 - t2 * (t9 * t13), t4)  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 42, with 1 atan2, 1 exp, 1 log, 5 ratio, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = 2.0 * t0
+        t3 = y - eta_mu
+        t4 = atan2(1.0, t0 * t3)
+        t5 = t1 * (t3 * t3)
+        t6 = rest(t5)
+        t7 = t0 * t6
+        t8 = ratio(t7, t4)
+        t9 = t6 * t3
+        t10 = t0 * t9
+        t11 = ratio(t10, t4)
+        t12 = ratio(t1 * t0 * (t6 * t6 * (2.0 * eta_mu - 2.0 * y)), t4)
+        t13 = share(t5)
+
+        block[3 * ROW + i] = 1.1447298858494002 - log(t4)  # -log P(Y > y)
+        block[4 * ROW + i] = -t8  # d/dmu
+        block[5 * ROW + i] = -t11  # d/dsigma
+        block[6 * ROW + i] = t8 * t8 + t12  # d2/dmu dmu
+        block[7 * ROW + i] = t8 * t11 - ratio(t2 * (t6 * t13) - t7, t4)  # d2/dsigma dmu
+        block[8 * ROW + i] = t11 * t11 - ratio(t2 * (t9 * t13) - t10, t4)  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 9, with 2 atan2, 1 exp."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma) * (y - eta_mu)
+
+        block[3 * ROW + i] = 0.3183098861837907 * atan2(1.0, -t0)  # P(Y <= y)
+        block[4 * ROW + i] = 0.3183098861837907 * atan2(1.0, t0)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 13, with 1 exp, 2 tan."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / tan(3.141592653589793 * (1.0 - probability))
+        t1 = select(probability < 0.5, 1.0 / tan(3.141592653589793 * probability), -t0)
+
+        block[3 * ROW + i] = eta_mu - exp(eta_sigma) * t1  # quantile
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -143,6 +277,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
     declaration=(
         '{"name": "cauchy", "description": "Cauchy, with median mu and quartiles at sigma to either side.", '
         '"response": {"y": [-Infinity, Infinity, false, false]}, "parameters": {"mu": [-Infinity, Infinity, '

@@ -16,12 +16,12 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py exgaussian")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, negated, select
+from symlik.numerics.elementary import absolute, exp, log, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.special import log_normal_cdf, log_scaled_normal_cdf, mills, mills_curve, mills_excess
@@ -182,6 +182,30 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 13, with 2 absolute, 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_tau = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_tau = block[2 * ROW + i]
+
+        t0 = exp(eta_tau)
+        t1 = exp(eta_sigma)
+        t2 = t0 + eta_mu
+        t3 = absolute(t2) > 1e-06 * t0 + 1e-06 * absolute(eta_mu)
+
+        block[3 * ROW + i] = select(t3, t2, nan)  # mean
+        block[4 * ROW + i] = t1 * t1 + t0 * t0  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -197,6 +221,7 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    moments=_moments,
     declaration=(
         '{"name": "exgaussian", "description": "A normal with mean mu and deviation sigma, '
         'plus an exponential with mean tau.", "response": {"y": [-Infinity, Infinity, false, false]}, '

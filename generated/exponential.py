@@ -19,10 +19,10 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import times
+from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, times
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -96,6 +96,143 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 0."""
+    block = doubles(address)
+    for i in range(size):
+        block[1 * ROW + i] = 1.0  # rate, rate
+
+
+@kernel(inputs=2, outputs=3)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 8, with 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+
+        t0 = exp(eta_rate) * y
+
+        block[2 * ROW + i] = -log1mexp(t0)  # -log P(Y <= y)
+        block[3 * ROW + i] = -log1mexp_slope(t0)  # d/drate
+        block[4 * ROW + i] = -log1mexp_curve(t0)  # d2/drate drate
+
+
+@kernel(inputs=2, outputs=3)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 2, with 1 exp, 1 times."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+
+        t0 = times(y, exp(eta_rate))
+
+        block[2 * ROW + i] = t0  # -log P(Y > y)
+        block[3 * ROW + i] = t0  # d/drate
+        block[4 * ROW + i] = t0  # d2/drate drate
+
+
+@kernel(inputs=2, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 6, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+
+        t0 = -(exp(eta_rate) * y)
+
+        block[2 * ROW + i] = -expm1(t0)  # P(Y <= y)
+        block[3 * ROW + i] = exp(t0)  # P(Y > y)
+
+
+@kernel(inputs=2, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 6, with 1 exp, 1 log1p."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+        block[2 * ROW + i] = -(1.0 / exp(eta_rate) * log1p(-probability))  # quantile
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_rate = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_rate = block[0 * ROW + i]
+
+        t0 = 1.0 / exp(eta_rate)
+
+        block[1 * ROW + i] = t0  # mean
+        block[2 * ROW + i] = t0 * t0  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 0."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 8, with 2 absolute, 1 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+
+        t0 = exp(eta_rate)
+        t1 = t0 * mean_0
+
+        block[2 * ROW + i] = t1 - eta_rate  # mean nll less constant
+        block[3 * ROW + i] = t1 - 1.0  # d/drate
+        block[4 * ROW + i] = t1  # d2/drate drate
+        block[5 * ROW + i] = absolute(eta_rate) + t0 * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = 1.0 / mean_0  # rate
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="rate", domain=Interval(low=0.0), link="log", power=-1.0),
@@ -109,6 +246,15 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "exponential", "description": "Exponential, with mean 1 / rate.", "response": {"y": [0.0, '
         'Infinity, true, false]}, "parameters": {"rate": [0.0, Infinity, false, false]}, '

@@ -15,14 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py frechet")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
+from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope
+from symlik.numerics.special import loggamma
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -130,6 +132,158 @@ def _constant(address, size):
         block[1 * ROW + i] = log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(eta_shape)
+
+        block[2 * ROW + i] = t0 * t0  # scale, scale
+        block[3 * ROW + i] = 0.42278433509846713 * t0  # shape, scale
+        block[4 * ROW + i] = 1.8236806608528795  # shape, shape
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 18, with 2 exp, 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = t0 * t0
+        t2 = log(y) - eta_scale
+        t3 = exp(-(t0 * t2))
+        t4 = t0 * t3
+        t5 = t3 * t2
+        t6 = t0 * t5
+
+        block[3 * ROW + i] = t3  # -log P(Y <= y)
+        block[4 * ROW + i] = t4  # d/dscale
+        block[5 * ROW + i] = -t6  # d/dshape
+        block[6 * ROW + i] = t1 * t3  # d2/dscale dscale
+        block[7 * ROW + i] = t4 - t1 * t5  # d2/dshape dscale
+        block[8 * ROW + i] = t1 * (t3 * (t2 * t2)) - t6  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 26, with 2 exp, 1 log, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = t0 * t0
+        t2 = log(y) - eta_scale
+        t3 = t0 * t2
+        t4 = -t3
+        t5 = exp(t4)
+        t6 = log1mexp_slope(t5)
+        t7 = t0 * t6
+        t8 = t0 * (t2 * t6)
+        t9 = log1mexp_curve(t5)
+
+        block[3 * ROW + i] = -select(t3 > 50.0, t4, log1mexp(t5))  # -log P(Y > y)
+        block[4 * ROW + i] = -t7  # d/dscale
+        block[5 * ROW + i] = t8  # d/dshape
+        block[6 * ROW + i] = -(t1 * t9)  # d2/dscale dscale
+        block[7 * ROW + i] = t1 * (t2 * t9) - t7  # d2/dshape dscale
+        block[8 * ROW + i] = t8 - t1 * (t9 * (t2 * t2))  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 10, with 3 exp, 1 expm1, 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = -exp(-(exp(eta_shape) * (log(y) - eta_scale)))
+
+        block[3 * ROW + i] = exp(t0)  # P(Y <= y)
+        block[4 * ROW + i] = -expm1(t0)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 10, with 3 exp, 2 log."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(-(1.0 / exp(eta_shape) * log(-log(probability))))
+
+        block[3 * ROW + i] = exp(eta_scale) * t0  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 36, with 3 absolute, 4 exp, 1 expm1, 2 loggamma."""
+    block = doubles(address)
+    eta_scale = block[0 * ROW]
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_scale = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(loggamma(-expm1(-eta_shape)))
+        t1 = 1.0 / exp(eta_shape)
+        t2 = t1 < 1.0
+        t3 = 2.0 * t1
+        t4 = 1.0 - t3
+        t5 = loggamma(t4)
+        t6 = exp(t5)
+        t7 = t0 * t0
+        t8 = t6 - t7
+        t9 = t6 * (1.0 + (1.0 + t3) / absolute(t4) * absolute(t5))
+        t10 = exp(eta_scale)
+        t11 = t10 * t10
+        t12 = select(absolute(t8) * t11 > 1e-06 * (t7 + t9) * t11, select(t2, t8 * t11, nan), nan)
+
+        block[2 * ROW + i] = select(t2, t0 * t10, inf)  # mean
+        block[3 * ROW + i] = select(t1 < 0.5, t12, inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -144,6 +298,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "frechet", "description": "Frechet, for heavy-tailed maxima: 1 / y is Weibull.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"scale": [0.0, Infinity, false, '

@@ -15,16 +15,23 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py gamma")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import exp_tail2
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.special import (
+    digamma_positive,
+    loggamma_positive,
+    stirling,
+    stirling_curve,
+    stirling_slope,
+    trigamma_positive,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -129,6 +136,109 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 14, with 2 absolute, 1 exp, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = t0 * t0
+        t2 = trigamma_positive(t0)
+        t3 = 1.0 / t0
+        t4 = t2 - t3
+        t5 = t1 * (t3 + absolute(t2)) < 1000000.0 * (t1 * absolute(t4))
+
+        block[2 * ROW + i] = t0  # mu, mu
+        block[3 * ROW + i] = 0.0  # shape, mu
+        block[4 * ROW + i] = select(t5, t1 * t4, nan)  # shape, shape
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 5, with 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+
+        block[2 * ROW + i] = t0  # mean
+        block[3 * ROW + i] = 1.0 / exp(eta_shape) * (t0 * t0)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 1, with 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = log(y)  # log(y)
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 39, with 5 absolute, 2 exp, 1 expm1, 1 digamma_positive, 1 loggamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_shape = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_shape = block[3 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = loggamma_positive(t0)
+        t2 = t0 * digamma_positive(t0)
+        t3 = t0 / exp(eta_mu)
+        t4 = t0 * (eta_shape - eta_mu)
+        t5 = t2 - 2.0 * t0 + t0 * t0 * trigamma_positive(t0) - t4
+        t6 = absolute(t1) + t0 * (absolute(eta_shape) + absolute(eta_mu))
+        t7 = t3 * mean_0
+        t8 = expm1(eta_shape) * mean_1
+        t9 = t0 - t7
+        t10 = t7 - t0 * mean_1
+
+        block[4 * ROW + i] = t1 - t4 + (t7 - t8)  # mean nll less constant
+        block[5 * ROW + i] = t9  # d/dmu
+        block[6 * ROW + i] = t2 - t0 - t4 + t10  # d/dshape
+        block[7 * ROW + i] = t7  # d2/dmu dmu
+        block[8 * ROW + i] = t9  # d2/dshape dmu
+        block[9 * ROW + i] = t5 + t10  # d2/dshape dshape
+        block[10 * ROW + i] = t6 + (t3 * absolute(mean_0) + absolute(t8))  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[2 * ROW + i] = mean_0  # mu
+        block[3 * ROW + i] = nan  # shape
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log", power=1.0),
@@ -143,6 +253,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "gamma", "description": "Gamma, with mean mu and variance mu**2 / shape.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"mu": [0.0, Infinity, false, false], '

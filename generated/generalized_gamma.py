@@ -16,16 +16,23 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py generalized_gamma")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import exp_tail2, exp_tail3, exp_tail4, nonzero
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.special import (
+    digamma_positive,
+    loggamma,
+    stirling,
+    stirling_curve,
+    stirling_slope,
+    trigamma_positive,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -173,6 +180,132 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
 
 
+@kernel(inputs=3, outputs=6)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 144, with 10 absolute, 1 exp, 1 log, 3 sqrt, 1 digamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    eta_q = block[2 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_q = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = eta_q * eta_q
+        t3 = 1.0 / eta_q
+        t4 = t3 * t3
+        t5 = digamma_positive(t4)
+        t6 = absolute(eta_q)
+        t7 = log(t6)
+        t8 = t2 + t5 + 2.0 * t7
+        t9 = t5 * t5
+        t10 = trigamma_positive(t4)
+        t11 = t7 * t7
+        t12 = 4.0 * t11
+        t13 = 2.0 * (t2 * t5)
+        t14 = 4.0 * (t2 * t7)
+        t15 = t5 * t7
+        t16 = 4.0 * t15
+        t17 = t2 + t9
+        t18 = t17 + t10 + t12 + t13 + t14 + t16
+        t19 = absolute(t10)
+        t20 = absolute(t15)
+        t21 = absolute(t5)
+        t22 = absolute(t7)
+        t23 = t17 + t12 + t19 + 4.0 * t20 + 2.0 * (t2 * t21) + 4.0 * (t2 * t22)
+        t24 = select(t4 * absolute(t18) > 1e-06 * (t4 * t23), t4 * t18, nan)
+        t25 = 1.0 / t6
+        t26 = t2 + t21 + 2.0 * t22
+        t27 = 1e-06 * (t0 * t25 * t26)
+        t28 = (sqrt(t1 * t24) > t27) | (t0 * absolute(t8 * t3) > t27)
+        t29 = t4 * t0
+        t30 = t4 * (4.0 + 3.0 * t2)
+        t31 = t4 * t4
+        t32 = 4.0 + t2
+        t33 = t4 * t9 + 4.0 * (t4 * t11)
+        t34 = t33 + 2.0 * t5 + 4.0 * t7 - t30 + t10 * t31 * t32
+        t35 = t34 + 4.0 * (t4 * t5 * t7)
+        t36 = t33 + 2.0 * t21 + 4.0 * t22 + t30 + 4.0 * (t4 * t20)
+        t37 = t4 * absolute(t35) > 1e-06 * (t4 * (t36 + t31 * t32 * t19))
+        t38 = select(t37, t4 * t35, nan)
+        t39 = 1e-06 * (t29 * t26)
+        t40 = (sqrt(t1 * t38) > t39) | (t29 * absolute(t8) > t39)
+        t41 = t4 * t3
+        t42 = 1e-06 * (t4 * t25 * t23)
+        t43 = absolute(t41 * (t9 + t10 + t12 + t13 + t14 + t16 - t2))
+
+        block[3 * ROW + i] = t1  # mu, mu
+        block[4 * ROW + i] = select(t28, t0 * t8 * t3, nan)  # sigma, mu
+        block[5 * ROW + i] = t24  # sigma, sigma
+        block[6 * ROW + i] = select(t40, -(t29 * t8), nan)  # q, mu
+        block[7 * ROW + i] = select((sqrt(t38 * t24) > t42) | (t43 > t42), t41 * (t2 - t9 - t10 - t12 - t14 - t16 - t13), nan)  # q, sigma
+        block[8 * ROW + i] = t38  # q, q
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 121, with 9 absolute, 6 exp, 1 log, 2 loggamma, 1 stirling."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_q = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_q = block[2 * ROW + i]
+
+        t0 = absolute(eta_q)
+        t1 = 1.0 / eta_q
+        t2 = t1 * t1
+        t3 = exp(eta_sigma)
+        t4 = t3 * eta_q
+        t5 = 1.0 + t4
+        t6 = t2 * t5
+        t7 = loggamma(t6)
+        t8 = stirling(t2)
+        t9 = log(t0)
+        t10 = 2.0 * (t2 * t9)
+        t11 = 2.0 * (t3 * t9 * t1)
+        t12 = exp(t2 + t7 - t8 + t10 + t11) / t0
+        t13 = t6 > 0.0
+        t14 = absolute(t8)
+        t15 = t2 * absolute(t9)
+        t16 = t3 * absolute(t9 * t1)
+        t17 = t3 * t0
+        t18 = (1.0 + t17) / absolute(t5) * absolute(t7)
+        t19 = t2 + t14 + 2.0 * t15
+        t20 = 7.978845608028654e-07 * (t12 * (1.0 + (t19 + 2.0 * t16 + t18)))
+        t21 = t3 * t1
+        t22 = exp(t2 - t8 + t10 + t11)
+        t23 = exp(t7)
+        t24 = t23 * t23
+        t25 = 1.0 + 2.0 * t4
+        t26 = t2 * t25
+        t27 = loggamma(t26)
+        t28 = t0 * exp(t8 + t27 - t2 - t10)
+        t29 = 2.5066282746310007 * t28 - t24
+        t30 = t2 * (t22 * t22)
+        t31 = t30 * absolute(t29)
+        t32 = (1.0 + 2.0 * t17) / absolute(t25) * absolute(t27)
+        t33 = t24 * (1.0 + 2.0 * t18) + 2.5066282746310007 * (t28 * (1.0 + (t19 + t32)))
+        t34 = 1.0 + (2.0 * t2 + 2.0 * t14 + 4.0 * t15 + 4.0 * t16)
+        t35 = exp(eta_mu)
+        t36 = select(0.7978845608028654 * t12 * t35 > t20 * t35, select(t13, 0.3989422804014327 * t12 * t35, nan), nan)
+        t37 = t35 * t35
+        t38 = select(t26 > 0.0, 0.15915494309189535 * (t30 * t29) * t37, nan)
+        t39 = 3.183098861837907e-07 * (t30 * t33) * t37 + 3.183098861837907e-07 * (t31 * t34) * t37
+        t40 = select(0.3183098861837907 * t31 * t37 > t39, select(t13, t38, nan), nan)
+
+        block[3 * ROW + i] = select(t2 + t21 > 0.0, t36, inf)  # mean
+        block[4 * ROW + i] = select(t2 + 2.0 * t21 > 0.0, t40, inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", log_power=1.0),
@@ -188,6 +321,8 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
     declaration=(
         '{"name": "generalized_gamma", "description": "Prentice\'s generalised gamma: lognormal at q = 0, '
         'Weibull at q = 1, gamma at q = sigma.", "response": {"y": [0.0, Infinity, false, false]}, '

@@ -15,15 +15,25 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py generalized_pareto")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, maximum, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, maximum, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import log_gap, log_gap3, nonzero, rest, share
+from symlik.numerics.remainders import (
+    log1mexp,
+    log1mexp_curve,
+    log1mexp_slope,
+    log_gap,
+    log_gap3,
+    nonzero,
+    ratio,
+    rest,
+    share,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -155,6 +165,178 @@ def _support(address, size):
         block[3 * ROW + i] = select(t2 < 0.0, t1, inf)  # upper end
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 40, with 4 absolute, 1 sqrt."""
+    block = doubles(address)
+    eta_xi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_xi = block[1 * ROW + i]
+
+        t0 = 1.0 + 2.0 * eta_xi
+        t1 = 1.0 / t0
+        t2 = 1.0 / absolute(t0)
+        t3 = absolute(eta_xi)
+        t4 = t1 * t1 * (1.0 + 2.0 * t3)
+        t5 = eta_xi > -0.5
+        t6 = select(t5, select(t2 > 1e-06 * t4, t1, nan), nan)
+        t7 = 1.0 + eta_xi
+        t8 = 1.0 / t7
+        t9 = t1 * t8
+        t10 = 1e-06 * (t2 * (t8 * t8) * (1.0 + t3)) + 1e-06 * (t4 / absolute(t7))
+        t11 = 1.0 / absolute(t7 * t0) > t10
+        t12 = select(t5, select(t11, 2.0 * t9, nan), nan)
+
+        block[2 * ROW + i] = t6  # sigma, sigma
+        block[3 * ROW + i] = select(t5, select((sqrt(t6 * t12) > t10) | t11, t9, nan), nan)  # xi, sigma
+        block[4 * ROW + i] = t12  # xi, xi
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 49, with 1 exp, 1 log1p, 2 negated, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_gap, 1 log_gap3, 1 nonzero, 5 ratio, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = 1.0 / t0
+        t2 = t1 * t1
+        t3 = t0 / exp(eta_sigma) * y
+        t4 = log1p(t3)
+        t5 = t1 * t4
+        t6 = log1mexp_slope(t5)
+        t7 = share(t3)
+        t8 = ratio(t1 * t7, t5)
+        t9 = negated(t7)
+        t10 = negated(t4)
+        t11 = ratio(t2 * log_gap(t9, t10), t5)
+        t12 = t8 * t8
+        t13 = log1mexp_curve(t5)
+        t14 = t8 * t11
+        t15 = t11 * t11
+        t16 = t15 + 2.0 * ratio(t2 * t1 * log_gap3(t9, t10), t5)
+
+        block[3 * ROW + i] = -log1mexp(t5)  # -log P(Y <= y)
+        block[4 * ROW + i] = t6 * t8  # d/dsigma
+        block[5 * ROW + i] = t6 * t11  # d/dxi
+        block[6 * ROW + i] = t6 * (t12 - ratio(t1 * (t7 * rest(t3)), t5)) - t13 * t12  # d2/dsigma dsigma
+        block[7 * ROW + i] = t6 * (t14 - ratio(t2 * (t7 * t7), t5)) - t14 * t13  # d2/dxi dsigma
+        block[8 * ROW + i] = t6 * t16 - t13 * t15  # d2/dxi dxi
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 26, with 1 exp, 1 log1p, 2 negated, 1 log_gap, 1 log_gap3, 1 nonzero, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = 1.0 / t0
+        t2 = t1 * t1
+        t3 = t0 / exp(eta_sigma) * y
+        t4 = log1p(t3)
+        t5 = share(t3)
+        t6 = negated(t5)
+        t7 = negated(t4)
+
+        block[3 * ROW + i] = t1 * t4  # -log P(Y > y)
+        block[4 * ROW + i] = -(t1 * t5)  # d/dsigma
+        block[5 * ROW + i] = -(t2 * log_gap(t6, t7))  # d/dxi
+        block[6 * ROW + i] = t1 * (t5 * rest(t3))  # d2/dsigma dsigma
+        block[7 * ROW + i] = t2 * (t5 * t5)  # d2/dxi dsigma
+        block[8 * ROW + i] = -(2.0 * (t2 * t1) * log_gap3(t6, t7))  # d2/dxi dxi
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 11, with 2 exp, 1 expm1, 1 log1p, 1 nonzero."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = -(1.0 / t0 * log1p(t0 / exp(eta_sigma) * y))
+
+        block[3 * ROW + i] = -expm1(t1)  # P(Y <= y)
+        block[4 * ROW + i] = exp(t1)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 10, with 1 exp, 1 expm1, 1 log1p, 1 nonzero."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+
+        block[3 * ROW + i] = 1.0 / t0 * exp(eta_sigma) * expm1(-(t0 * log1p(-probability)))  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 47, with 3 absolute, 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[0 * ROW]
+    eta_xi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_sigma = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_xi = block[1 * ROW + i]
+
+        t0 = 1.0 / (1.0 - eta_xi)
+        t1 = 1.0 / absolute(eta_xi - 1.0)
+        t2 = t0 * t0
+        t3 = absolute(eta_xi)
+        t4 = 2.0 * eta_xi
+        t5 = 1.0 / (1.0 - t4)
+        t6 = 1.0 / absolute(t4 - 1.0)
+        t7 = 2.0 * t3
+        t8 = exp(eta_sigma)
+        t9 = select(t1 * t8 > 1e-06 * (t2 * (1.0 + t3)) * t8, t0 * t8, nan)
+        t10 = t8 * t8
+        t11 = 1e-06 * (t2 * (t5 * t5) * (1.0 + t7)) * t10 + 1e-06 * (t1 * t6 * t2 * (2.0 + t7)) * t10
+
+        block[2 * ROW + i] = select(eta_xi < 1.0, t9, inf)  # mean
+        block[3 * ROW + i] = select(eta_xi < 0.5, select(t2 * t6 * t10 > t11, t2 * t5 * t10, nan), inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="sigma", domain=Interval(low=0.0), link="log", power=1.0),
@@ -170,6 +352,12 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     support=_support,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "generalized_pareto", "description": "Generalised Pareto, '
         'for excesses over a threshold: exponential at xi = 0.", "response": {"y": [0.0, Infinity, true, '

@@ -19,10 +19,10 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import expit, softplus, times
+from symlik.numerics.remainders import expit, log1mexp, log1mexp_curve, log1mexp_slope, ratio, softplus, times
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -102,6 +102,142 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 1, with 1 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        block[1 * ROW + i] = expit(eta_mu)  # mu, mu
+
+
+@kernel(inputs=2, outputs=3)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 21, with 1 negated, 2 expit, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 2 ratio, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = negated(eta_mu)
+        t1 = expit(t0)
+        t2 = 1.0 + y
+        t3 = softplus(t0) * t2
+        t4 = log1mexp_slope(t3)
+        t5 = ratio(t1 * t2, t3)
+        t6 = t5 * t5
+
+        block[2 * ROW + i] = -log1mexp(t3)  # -log P(Y <= y)
+        block[3 * ROW + i] = t4 * t5  # d/dmu
+        block[4 * ROW + i] = t4 * (t6 - ratio(t1 * expit(eta_mu) * t2, t3)) - t6 * log1mexp_curve(t3)  # d2/dmu dmu
+
+
+@kernel(inputs=2, outputs=3)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 10, with 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = negated(eta_mu)
+        t1 = expit(t0)
+        t2 = 1.0 + y
+
+        block[2 * ROW + i] = softplus(t0) * t2  # -log P(Y > y)
+        block[3 * ROW + i] = -(t1 * t2)  # d/dmu
+        block[4 * ROW + i] = t1 * expit(eta_mu) * t2  # d2/dmu dmu
+
+
+@kernel(inputs=2, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 8, with 1 exp, 1 expm1, 1 negated, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = -(softplus(negated(eta_mu)) * (1.0 + y))
+
+        block[2 * ROW + i] = -expm1(t0)  # P(Y <= y)
+        block[3 * ROW + i] = exp(t0)  # P(Y > y)
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+
+        t0 = exp(eta_mu)
+
+        block[1 * ROW + i] = t0  # mean
+        block[2 * ROW + i] = t0 * (1.0 + t0)  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 0."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 19, with 3 absolute, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = softplus(eta_mu)
+        t1 = expit(eta_mu)
+        t2 = t1 * expit(negated(eta_mu))
+        t3 = absolute(t0)
+
+        block[2 * ROW + i] = t0 + (t0 - eta_mu) * mean_0  # mean nll less constant
+        block[3 * ROW + i] = t1 + (t1 - 1.0) * mean_0  # d/dmu
+        block[4 * ROW + i] = t2 + t2 * mean_0  # d2/dmu dmu
+        block[5 * ROW + i] = t3 + (t3 + absolute(eta_mu)) * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = mean_0  # mu
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -115,6 +251,14 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "geometric", "description": "The failures before the first success, with mean mu.", '
         '"response": {"y": [0.0, Infinity, true, true]}, "parameters": {"mu": [0.0, Infinity, false, false]}, '

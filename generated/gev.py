@@ -16,15 +16,25 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py gev")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import log_gap, log_gap3, nonzero, rest, share
+from symlik.numerics.remainders import (
+    log1mexp,
+    log1mexp_curve,
+    log1mexp_slope,
+    log_gap,
+    log_gap3,
+    nonzero,
+    rest,
+    share,
+)
+from symlik.numerics.special import digamma, loggamma
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -204,6 +214,309 @@ def _support(address, size):
         block[4 * ROW + i] = select(t1 < 0.0, t2, inf)  # upper end
 
 
+@kernel(inputs=3, outputs=6)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 249, with 20 absolute, 4 exp, 3 sqrt, 1 digamma, 3 loggamma."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = 1.0 + 2.0 * eta_xi
+        t1 = loggamma(t0)
+        t2 = exp(t1)
+        t3 = 1.0 + eta_xi
+        t4 = t3 * t3
+        t5 = 1.0 / exp(eta_sigma)
+        t6 = t5 * t5
+        t7 = t2 * t4
+        t8 = t7 * t6
+        t9 = absolute(eta_xi)
+        t10 = 2.0 * t9
+        t11 = 1.0 + (1.0 + t10) / absolute(t0) * absolute(t1)
+        t12 = t7 * t11
+        t13 = absolute(t3)
+        t14 = 2.0 + t10
+        t15 = t2 * t13 * t14
+        t16 = select(t8 > 1e-06 * (t12 * t6) + 1e-06 * (t15 * t6), t8, nan)
+        t17 = eta_xi > -0.5
+        t18 = select(t17, t16, nan)
+        t19 = 1.0 / eta_xi
+        t20 = 2.0 + eta_xi
+        t21 = loggamma(t20)
+        t22 = exp(t21)
+        t23 = t7 - t22
+        t24 = eta_xi > -2.0
+        t25 = t19 * t19
+        t26 = 1.0 + (t7 - 2.0 * t22)
+        t27 = 2.0 + t9
+        t28 = t22 * (1.0 + t27 / absolute(t20) * absolute(t21))
+        t29 = t12 + t15
+        t30 = t25 * absolute(t26) > 1e-06 * (t25 * (1.0 + (t29 + 2.0 * t28)))
+        t31 = select(t17, select(t30, select(t24, t25 * t26, nan), nan), nan)
+        t32 = 1.0 / t9
+        t33 = 1e-06 * (t32 * t5 * (t29 + t28))
+        t34 = (sqrt(t18 * t31) > t33) | (t5 * absolute(t19 * t23) > t33)
+        t35 = select(t34, select(t24, -(t19 * t5 * t23), nan), nan)
+        t36 = loggamma(t3)
+        t37 = exp(t36)
+        t38 = digamma(t3)
+        t39 = t37 * t38
+        t40 = t19 * t3
+        t41 = t40 * t2
+        t42 = t37 * t19 * t3
+        t43 = eta_xi > -1.0
+        t44 = t25 * t2
+        t45 = t44 * t4
+        t46 = t37 * t25
+        t47 = t46 * t4
+        t48 = t25 * t4 + t45 - 1.1544313298030657 * t40 - 2.0 * t47
+        t49 = 1.978111990655945 + (t48 - 2.0 * (t42 * t38))
+        t50 = 1.0 + t9
+        t51 = t50 * t32
+        t52 = 1.0 / t13
+        t53 = 1.0 + t50 * t52 * absolute(t36)
+        t54 = t37 * t53
+        t55 = t37 * t50
+        t56 = absolute(t40)
+        t57 = absolute(t38)
+        t58 = t25 * t13 * t14 + 1.1544313298030657 * t51 + 2.0 * (t54 * absolute(t40 * t38))
+        t59 = t58 + 2.0 * (t55 * absolute(t19 * t38)) + t45 * t11
+        t60 = t59 + t44 * t13 * t14 + 2.0 * (t47 * t53) + 2.0 * (t46 * t13 * t14)
+        t61 = 1.978111990655945 + (t60 + 2.0 * (t55 * t56 * t57 * t52))
+        t62 = select(t25 * absolute(t49) > 1e-06 * (t25 * t61), select(t43, t25 * t49, nan), nan)
+        t63 = select(t17, t62, nan)
+        t64 = t39 + t42 - t41
+        t65 = t55 * t57
+        t66 = t55 * t32 + t2 * t50 * t32 + t54 * t56 + t54 * t57
+        t67 = 1e-06 * (t5 * t56 * (t66 + t2 * t11 * t56 + t65 * t52))
+        t68 = 1e-06 * (t50 * t5 * absolute(t19 * t64)) + t67
+        t69 = (sqrt(t18 * t63) > t68) | (t5 * absolute(t40 * t64) > t68)
+        t70 = select(t69, select(t43, t40 * t5 * (t41 - t39 - t42), nan), nan)
+        t71 = t19 * t2 * t4
+        t72 = t37 * t3 * t38
+        t73 = t42 * t20
+        t74 = t25 * (t40 + t71 - t72 - t73 - 0.5772156649015329)
+        t75 = t51 + t54 * absolute(t3 * t38) + t54 * absolute(t40 * t20)
+        t76 = t75 + t55 * absolute(t19 * t20) + t37 * t56 * t27
+        t77 = t76 + 2.0 * t65 + t7 * t32 * t11 + t2 * t32 * t13 * t14
+        t78 = 1e-06 * (t25 * (0.5772156649015329 + t77))
+        t79 = absolute(0.5772156649015329 + (t72 - t40 - t71 + t73))
+        t80 = select((sqrt(t31 * t63) > t78) | (t25 * t79 > t78), select(t43, -t74, nan), nan)
+
+        block[3 * ROW + i] = t18  # mu, mu
+        block[4 * ROW + i] = select(t17, t35, nan)  # sigma, mu
+        block[5 * ROW + i] = t31  # sigma, sigma
+        block[6 * ROW + i] = select(t17, t70, nan)  # xi, mu
+        block[7 * ROW + i] = select(t17, t80, nan)  # xi, sigma
+        block[8 * ROW + i] = t63  # xi, xi
+
+
+@kernel(inputs=4, outputs=10)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 64, with 2 exp, 1 log1p, 2 negated, 1 log_gap, 1 nonzero, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_xi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_xi = block[3 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = 1.0 / t0
+        t2 = 1.0 / exp(eta_sigma)
+        t3 = t1 * t1
+        t4 = t2 * t2
+        t5 = t2 * t1
+        t6 = t2 * t3
+        t7 = t3 * t1
+        t8 = y - eta_mu
+        t9 = t2 * t0 * t8
+        t10 = log1p(t9)
+        t11 = exp(-(t1 * t10))
+        t12 = rest(t9)
+        t13 = t11 * t12
+        t14 = t2 * t13
+        t15 = share(t9)
+        t16 = t11 * t15
+        t17 = log_gap(negated(t15), negated(t10))
+        t18 = t11 * t17
+        t19 = t11 * (t12 * t12)
+        t20 = t16 * t12
+        t21 = t19 * t8
+
+        block[4 * ROW + i] = t11  # -log P(Y <= y)
+        block[5 * ROW + i] = t14  # d/dmu
+        block[6 * ROW + i] = t1 * t16  # d/dsigma
+        block[7 * ROW + i] = t3 * t18  # d/dxi
+        block[8 * ROW + i] = t4 * t19 + t0 * t4 * t19  # d2/dmu dmu
+        block[9 * ROW + i] = t2 * t20 - t14 + t5 * t20  # d2/dsigma dmu
+        block[10 * ROW + i] = t3 * (t11 * (t15 * t15)) - t1 * t20  # d2/dsigma dsigma
+        block[11 * ROW + i] = t6 * (t13 * t17) - t4 * t21  # d2/dxi dmu
+        block[12 * ROW + i] = t7 * (t16 * t17) - t3 * t16 + t5 * t21  # d2/dxi dsigma
+        block[13 * ROW + i] = t3 * t3 * (t11 * (t17 * t17)) - 2.0 * t7 * t18 + t6 * (t20 * t8)  # d2/dxi dxi
+
+
+@kernel(inputs=4, outputs=10)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 79, with 2 exp, 1 log1p, 2 negated, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_gap, 1 nonzero, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_xi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_xi = block[3 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = 1.0 / t0
+        t2 = 1.0 / exp(eta_sigma)
+        t3 = t1 * t1
+        t4 = t2 * t2
+        t5 = t2 * t1
+        t6 = t2 * t3
+        t7 = t3 * t1
+        t8 = y - eta_mu
+        t9 = t2 * t0 * t8
+        t10 = log1p(t9)
+        t11 = t1 * t10
+        t12 = -t11
+        t13 = exp(t12)
+        t14 = log1mexp_slope(t13)
+        t15 = rest(t9)
+        t16 = t2 * (t14 * t15)
+        t17 = share(t9)
+        t18 = t14 * t17
+        t19 = log_gap(negated(t17), negated(t10))
+        t20 = t14 * t19
+        t21 = log1mexp_curve(t13)
+        t22 = t15 * t15
+        t23 = t14 * t22
+        t24 = t18 * t15
+        t25 = t23 * t8
+
+        block[4 * ROW + i] = -select(t11 > 50.0, t12, log1mexp(t13))  # -log P(Y > y)
+        block[5 * ROW + i] = -t16  # d/dmu
+        block[6 * ROW + i] = -(t1 * t18)  # d/dsigma
+        block[7 * ROW + i] = -(t3 * t20)  # d/dxi
+        block[8 * ROW + i] = -(t4 * (t21 * t22) + t0 * t4 * t23)  # d2/dmu dmu
+        block[9 * ROW + i] = t16 - t2 * t24 - t5 * (t17 * t15 * t21)  # d2/dsigma dmu
+        block[10 * ROW + i] = t1 * t24 - t3 * (t21 * (t17 * t17))  # d2/dsigma dsigma
+        block[11 * ROW + i] = t4 * t25 - t6 * (t15 * t21 * t19)  # d2/dxi dmu
+        block[12 * ROW + i] = t3 * t18 - t7 * (t17 * t21 * t19) - t5 * t25  # d2/dxi dsigma
+        block[13 * ROW + i] = 2.0 * t7 * t20 - t3 * t3 * (t21 * (t19 * t19)) - t6 * (t24 * t8)  # d2/dxi dxi
+
+
+@kernel(inputs=4, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 14, with 3 exp, 1 expm1, 1 log1p, 1 nonzero."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_xi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_xi = block[3 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = 1.0 / t0 * log1p(t0 / exp(eta_sigma) * (y - eta_mu))
+        t2 = -exp(-t1)
+
+        block[4 * ROW + i] = exp(t2)  # P(Y <= y)
+        block[5 * ROW + i] = -expm1(t2)  # P(Y > y)
+
+
+@kernel(inputs=4, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 11, with 1 exp, 1 expm1, 2 log, 1 nonzero."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_xi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_xi = block[3 * ROW + i]
+
+        t0 = nonzero(eta_xi)
+        t1 = exp(eta_sigma) / t0 * expm1(-(t0 * log(-log(probability))))
+
+        block[4 * ROW + i] = eta_mu + t1  # quantile
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 66, with 9 absolute, 3 exp, 1 expm1, 2 loggamma."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_xi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_xi = block[2 * ROW + i]
+
+        t0 = exp(eta_sigma)
+        t1 = 1.0 / eta_xi
+        t2 = loggamma(1.0 - eta_xi)
+        t3 = expm1(t2)
+        t4 = absolute(eta_xi)
+        t5 = 1.0 / absolute(eta_xi - 1.0)
+        t6 = 1.0 + t4
+        t7 = eta_xi < 1.0
+        t8 = 2.0 * eta_xi
+        t9 = loggamma(1.0 - t8)
+        t10 = exp(t9)
+        t11 = exp(t2)
+        t12 = t11 * t11
+        t13 = t10 - t12
+        t14 = t1 * t1 * (t0 * t0)
+        t15 = (1.0 + 2.0 * t4) / absolute(t8 - 1.0) * absolute(t9)
+        t16 = t12 * (1.0 + 2.0 * (t5 * t6 * absolute(t2))) + t10 * (1.0 + t15)
+        t17 = select(t14 * absolute(t13) > 1e-06 * (t14 * t16), select(t7, t14 * t13, nan), nan)
+        t18 = eta_xi * eta_mu
+        t19 = t1 * (t0 * t3 + t18)
+        t20 = 1e-06 / t4 * (t0 * t5 * t6 * absolute(t3) + absolute(t18))
+
+        block[3 * ROW + i] = select(t7, select(absolute(t19) > t20, t19, nan), select(t0 * t1 > 0.0, inf, -inf))  # mean
+        block[4 * ROW + i] = select(eta_xi < 0.5, t17, inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -220,6 +533,12 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     support=_support,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "gev", "description": "Generalised extreme value: Gumbel at xi = 0, heavy-tailed above it, '
         'bounded below it.", "response": {"y": [-Infinity, Infinity, false, false]}, '

@@ -15,15 +15,15 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py gompertz")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, log, select
+from symlik.numerics.elementary import exp, expm1, log, log1p, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import exp_tail2, times
+from symlik.numerics.remainders import exp_tail2, log1mexp, log1mexp_curve, log1mexp_slope, ratio, times
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -129,6 +129,126 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 0."""
+    block = doubles(address)
+    for i in range(size):
+        block[2 * ROW + i] = 1.0  # rate, rate
+        block[3 * ROW + i] = nan  # shape, rate
+        block[4 * ROW + i] = nan  # shape, shape
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 36, with 3 exp, 1 expm1, 1 exp_tail2, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 2 ratio."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = exp(eta_rate)
+        t2 = 1.0 / t0 * t1
+        t3 = t0 * y
+        t4 = expm1(t3)
+        t5 = t2 * t4
+        t6 = log1mexp_slope(t5)
+        t7 = t1 * (y * t4) - t2 * exp_tail2(t3)
+        t8 = ratio(t7, t5)
+        t9 = log1mexp_curve(t5)
+        t10 = t8 * t8
+        t11 = ratio(t0 * t1 * (y * y * exp(t3)) - t7, t5) - t10
+
+        block[3 * ROW + i] = -log1mexp(t5)  # -log P(Y <= y)
+        block[4 * ROW + i] = -t6  # d/drate
+        block[5 * ROW + i] = -(t6 * t8)  # d/dshape
+        block[6 * ROW + i] = -t9  # d2/drate drate
+        block[7 * ROW + i] = -(t9 * t8)  # d2/dshape drate
+        block[8 * ROW + i] = -(t9 * t10 + t6 * t11)  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 18, with 3 exp, 1 expm1, 1 exp_tail2."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = exp(eta_rate)
+        t2 = 1.0 / t0 * t1
+        t3 = t0 * y
+        t4 = expm1(t3)
+        t5 = t2 * t4
+        t6 = t1 * (y * t4) - t2 * exp_tail2(t3)
+
+        block[3 * ROW + i] = t5  # -log P(Y > y)
+        block[4 * ROW + i] = t5  # d/drate
+        block[5 * ROW + i] = t6  # d/dshape
+        block[6 * ROW + i] = t5  # d2/drate drate
+        block[7 * ROW + i] = t6  # d2/dshape drate
+        block[8 * ROW + i] = t0 * t1 * (y * y * exp(t3)) - t6  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 11, with 3 exp, 2 expm1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = -(1.0 / t0 * exp(eta_rate) * expm1(t0 * y))
+
+        block[3 * ROW + i] = -expm1(t1)  # P(Y <= y)
+        block[4 * ROW + i] = exp(t1)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 10, with 2 exp, 2 log1p."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_rate = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_rate = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = log1p(-(t0 / exp(eta_rate) * log1p(-probability)))
+
+        block[3 * ROW + i] = 1.0 / t0 * t1  # quantile
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="rate", domain=Interval(low=0.0), link="log", power=-1.0),
@@ -143,6 +263,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
     declaration=(
         '{"name": "gompertz", "description": "Gompertz, with hazard rate * exp(shape * y).", '
         '"response": {"y": [0.0, Infinity, true, false]}, "parameters": {"rate": [0.0, Infinity, false, '

@@ -15,14 +15,15 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py gumbel")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
+from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -125,6 +126,145 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 5, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+
+        block[2 * ROW + i] = t0 * t0  # mu, mu
+        block[3 * ROW + i] = -(0.42278433509846713 * t0)  # sigma, mu
+        block[4 * ROW + i] = 1.8236806608528795  # sigma, sigma
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 17, with 2 exp."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = exp(-(t0 * t2))
+        t4 = t0 * t3
+        t5 = t3 * t2
+        t6 = t0 * t5
+
+        block[3 * ROW + i] = t3  # -log P(Y <= y)
+        block[4 * ROW + i] = t4  # d/dmu
+        block[5 * ROW + i] = t6  # d/dsigma
+        block[6 * ROW + i] = t1 * t3  # d2/dmu dmu
+        block[7 * ROW + i] = t1 * t5 - t4  # d2/dsigma dmu
+        block[8 * ROW + i] = t1 * (t3 * (t2 * t2)) - t6  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 27, with 2 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = t0 * t2
+        t4 = -t3
+        t5 = exp(t4)
+        t6 = log1mexp_slope(t5)
+        t7 = t0 * t6
+        t8 = t0 * (t2 * t6)
+        t9 = log1mexp_curve(t5)
+
+        block[3 * ROW + i] = -select(t3 > 50.0, t4, log1mexp(t5))  # -log P(Y > y)
+        block[4 * ROW + i] = -t7  # d/dmu
+        block[5 * ROW + i] = -t8  # d/dsigma
+        block[6 * ROW + i] = -(t1 * t9)  # d2/dmu dmu
+        block[7 * ROW + i] = t7 - t1 * (t2 * t9)  # d2/dsigma dmu
+        block[8 * ROW + i] = t8 - t1 * (t9 * (t2 * t2))  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 10, with 3 exp, 1 expm1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = -exp(-(1.0 / exp(eta_sigma) * (y - eta_mu)))
+
+        block[3 * ROW + i] = exp(t0)  # P(Y <= y)
+        block[4 * ROW + i] = -expm1(t0)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 6, with 1 exp, 2 log."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        block[3 * ROW + i] = eta_mu - exp(eta_sigma) * log(-log(probability))  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 12, with 2 absolute, 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = exp(eta_sigma)
+        t1 = 0.5772156649015329 * t0 + eta_mu
+        t2 = 5.772156649015329e-07 * t0 + 1e-06 * absolute(eta_mu)
+
+        block[2 * ROW + i] = select(absolute(t1) > t2, t1, nan)  # mean
+        block[3 * ROW + i] = 1.6449340668482264 * (t0 * t0)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -139,6 +279,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "gumbel", "description": "Gumbel, for maxima, with mode mu and scale sigma.", '
         '"response": {"y": [-Infinity, Infinity, false, false]}, "parameters": {"mu": [-Infinity, Infinity, '

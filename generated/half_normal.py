@@ -14,14 +14,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py half_normal")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, log, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
+from symlik.numerics.remainders import ratio
+from symlik.numerics.special import erf, erfcinv, log_normal_cdf, mills, mills_excess, normal_cdf
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -101,6 +103,157 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.22579135264472744  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 0."""
+    block = doubles(address)
+    for i in range(size):
+        block[1 * ROW + i] = 2.0  # sigma, sigma
+
+
+@kernel(inputs=2, outputs=3)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 26, with 2 exp, 1 log, 2 ratio, 1 erf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = erf(0.7071067811865476 * t0 * y)
+        t3 = y * y
+        t4 = exp(-(0.5 * t1 * t3))
+        t5 = 0.7978845608028654 * t0 * (y * t4)
+        t6 = ratio(t5, t2)
+        t7 = 0.7978845608028654 * (t1 * t0) * (t4 * (t3 * y)) - t5
+
+        block[2 * ROW + i] = -log(t2)  # -log P(Y <= y)
+        block[3 * ROW + i] = t6  # d/dsigma
+        block[4 * ROW + i] = t6 * t6 + ratio(t7, t2)  # d2/dsigma dsigma
+
+
+@kernel(inputs=2, outputs=3)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 18, with 1 exp, 1 negated, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = negated(t0 * y)
+        t2 = mills(t1)
+        t3 = t0 * (y * t2)
+
+        block[2 * ROW + i] = -(0.6931471805599453 + log_normal_cdf(t1))  # -log P(Y > y)
+        block[3 * ROW + i] = -t3  # d/dsigma
+        block[4 * ROW + i] = t3 + t0 * t0 * (t2 * (y * y) * mills_excess(t1))  # d2/dsigma dsigma
+
+
+@kernel(inputs=2, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 9, with 1 exp, 1 negated, 1 erf, 1 normal_cdf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+
+        block[2 * ROW + i] = erf(0.7071067811865476 * t0 * y)  # P(Y <= y)
+        block[3 * ROW + i] = 2.0 * normal_cdf(negated(t0 * y))  # P(Y > y)
+
+
+@kernel(inputs=2, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 7, with 1 exp, 1 erfcinv."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.4142135623730951 * exp(eta_sigma) * erfcinv(1.0 - probability)
+
+        block[2 * ROW + i] = select(probability > 0.0001, t0, nan)  # quantile
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 4, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_sigma = block[0 * ROW + i]
+
+        t0 = exp(eta_sigma)
+
+        block[1 * ROW + i] = 0.7978845608028654 * t0  # mean
+        block[2 * ROW + i] = 0.3633802276324187 * (t0 * t0)  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y * y  # y**2
+        block[2 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 16, with 2 absolute, 1 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = 0.5 * t1
+
+        block[2 * ROW + i] = 0.22579135264472744 + eta_sigma + t2 * mean_0  # mean nll less constant
+        block[3 * ROW + i] = 1.0 - t1 * mean_0  # d/dsigma
+        block[4 * ROW + i] = 2.0 * t1 * mean_0  # d2/dsigma dsigma
+        block[5 * ROW + i] = 0.9189385332046728 + absolute(eta_sigma) + t2 * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1, with 1 sqrt."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = sqrt(mean_0)  # sigma
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="sigma", domain=Interval(low=0.0), link="log", power=1.0),
@@ -114,6 +267,15 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "half_normal", '
         '"description": "The size of a normal variable with mean 0 and standard deviation sigma.", '

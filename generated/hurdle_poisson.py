@@ -15,16 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py hurdle_poisson")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, log1mexp, log1mexp_curve, log1mexp_slope, log_fitted, softplus, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -142,6 +142,126 @@ def _breaks(address, size):
         block[2 * ROW + i] = 0.0  # break 1
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 27, with 2 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_pi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_pi = block[1 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = exp(eta_mu)
+        t2 = -t1
+        t3 = 1.0 / expm1(t2)
+        t4 = (1.0 + t1) * exp(t2)
+        t5 = 1.0 - t4
+        t6 = t1 * (t3 * t3)
+        t7 = t6 * absolute(-(t0 * t5)) > 1e-06 * absolute(t0) * (t6 * (1.0 + t4))
+
+        block[2 * ROW + i] = select(t7, t0 * (t6 * t5), nan)  # mu, mu
+        block[3 * ROW + i] = 0.0  # pi, mu
+        block[4 * ROW + i] = t0 * expit(eta_pi)  # pi, pi
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 35, with 4 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_pi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_pi = block[1 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = expit(eta_pi)
+        t2 = exp(eta_mu)
+        t3 = -t2
+        t4 = expm1(t3)
+        t5 = 1.0 / t4
+        t6 = t1 * t2
+        t7 = t2 * exp(t3)
+        t8 = t2 * (t5 * t5)
+        t9 = 1e-06 * absolute(t0) * (t8 * (t7 + absolute(t1) * t2 + absolute(t4)))
+
+        block[2 * ROW + i] = -(t0 * (t2 * t5))  # mean
+        block[3 * ROW + i] = select(t8 * absolute(t0 * (t4 + t7 - t6)) > t9, t0 * (t8 * (t6 - t4 - t7)), nan)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 4, with 1 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = select(y == 0.0, 1.0, 0.0)  # Piecewise((1, Eq(y, 0)), (0, True))
+        block[3 * ROW + i] = loggamma_positive(1.0 + y)  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 42, with 5 absolute, 1 exp, 1 negated, 2 expit, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 2 softplus."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_pi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_pi = block[3 * ROW + i]
+
+        t0 = softplus(eta_pi)
+        t1 = negated(eta_pi)
+        t2 = softplus(t1)
+        t3 = expit(eta_pi)
+        t4 = expit(t1)
+        t5 = absolute(t0)
+        t6 = exp(eta_mu)
+        t7 = select(eta_mu < -50.0, eta_mu, log1mexp(t6))
+        t8 = t6 + t7
+        t9 = t6 + log1mexp_slope(t6)
+        t10 = t6 + log1mexp_curve(t6)
+        t11 = t6 + absolute(t7)
+        t12 = eta_mu * mean_0
+        t13 = (t5 + absolute(t2) + t11) * absolute(mean_1) + absolute(t12)
+
+        block[4 * ROW + i] = t0 + t8 + ((t2 - t0 - t8) * mean_1 - t12)  # mean nll less constant
+        block[5 * ROW + i] = t9 - (mean_0 + t9 * mean_1)  # d/dmu
+        block[6 * ROW + i] = t3 - (t3 + t4) * mean_1  # d/dpi
+        block[7 * ROW + i] = t10 - t10 * mean_1  # d2/dmu dmu
+        block[8 * ROW + i] = 0.0  # d2/dpi dmu
+        block[9 * ROW + i] = t3 * t4  # d2/dpi dpi
+        block[10 * ROW + i] = t5 + t11 + t13  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = nan  # mu
+        block[3 * ROW + i] = mean_1  # pi
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -157,6 +277,11 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     breaks=_breaks,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "hurdle_poisson", "description": "Zero with probability pi; otherwise poisson, '
         'given that it is not zero.", "response": {"y": [0.0, Infinity, true, true]}, '

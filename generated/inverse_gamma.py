@@ -15,16 +15,23 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py inverse_gamma")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import exp_tail2
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.special import (
+    digamma_positive,
+    loggamma_positive,
+    stirling,
+    stirling_curve,
+    stirling_slope,
+    trigamma_positive,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -132,6 +139,96 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 5, with 1 exp, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(eta_shape)
+
+        block[2 * ROW + i] = t0  # scale, scale
+        block[3 * ROW + i] = -t0  # shape, scale
+        block[4 * ROW + i] = t0 * t0 * trigamma_positive(t0)  # shape, shape
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 26, with 1 absolute, 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_scale = block[0 * ROW]
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_scale = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = 1.0 / expm1(eta_shape)
+        t1 = exp(eta_shape)
+        t2 = t0 * t0
+        t3 = t1 - 2.0
+        t4 = 1.0 / t3
+        t5 = exp(eta_scale)
+        t6 = t5 * t5
+        t7 = t2 / absolute(t3) * t6 > 1e-06 * (t2 * (t4 * t4) * (2.0 + t1)) * t6
+
+        block[2 * ROW + i] = select(t1 > 1.0, t0 * t5, inf)  # mean
+        block[3 * ROW + i] = select(t1 > 2.0, select(t7, t2 * t4 * t6, nan), inf)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 2, with 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = log(y)  # log(y)
+        block[2 * ROW + i] = 1.0 / y  # 1/y
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 33, with 4 absolute, 2 exp, 1 digamma_positive, 1 loggamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_scale = block[2 * ROW]
+    eta_shape = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_scale = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_shape = block[3 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = loggamma_positive(t0)
+        t2 = 1.0 + t0
+        t3 = t0 * digamma_positive(t0)
+        t4 = exp(eta_scale)
+        t5 = t0 * eta_scale
+        t6 = t4 * mean_1
+        t7 = t0 * mean_0
+
+        block[4 * ROW + i] = t1 - t5 + (t6 + t2 * mean_0)  # mean nll less constant
+        block[5 * ROW + i] = t6 - t0  # d/dscale
+        block[6 * ROW + i] = t3 - t5 + t7  # d/dshape
+        block[7 * ROW + i] = t6  # d2/dscale dscale
+        block[8 * ROW + i] = -t0  # d2/dshape dscale
+        block[9 * ROW + i] = t3 + t0 * t0 * trigamma_positive(t0) - t5 + t7  # d2/dshape dshape
+        block[10 * ROW + i] = absolute(t1) + t0 * absolute(eta_scale) + (t2 * absolute(mean_0) + t4 * absolute(mean_1))  # magnitude of its addends
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -146,6 +243,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
     declaration=(
         '{"name": "inverse_gamma", "description": "Inverse gamma: scale / y is a standard gamma variable.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"scale": [0.0, Infinity, false, '

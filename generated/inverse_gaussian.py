@@ -20,7 +20,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 
@@ -135,6 +135,105 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728 + 1.5 * log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 3, with 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_lam = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_lam = block[1 * ROW + i]
+        block[2 * ROW + i] = exp(eta_lam) / exp(eta_mu)  # mu, mu
+        block[3 * ROW + i] = 0.0  # lam, mu
+        block[4 * ROW + i] = 0.5  # lam, lam
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 6, with 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_lam = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_lam = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+
+        block[2 * ROW + i] = t0  # mean
+        block[3 * ROW + i] = 1.0 / exp(eta_lam) * (t0 * t0 * t0)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 3, with 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = 1.0 / y  # 1/y
+        block[3 * ROW + i] = 1.5 * log(y)  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 34, with 3 absolute, 2 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_lam = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_lam = block[3 * ROW + i]
+
+        t0 = exp(eta_lam)
+        t1 = 0.5 * t0
+        t2 = 1.0 / exp(eta_mu)
+        t3 = t0 * t2
+        t4 = t2 * t2
+        t5 = t1 * t4
+        t6 = 0.9189385332046728 + 0.5 * absolute(eta_lam) + t3
+        t7 = t1 * mean_1 + t5 * mean_0
+        t8 = t3 - t0 * t4 * mean_0
+
+        block[4 * ROW + i] = 0.9189385332046728 - 0.5 * eta_lam - t3 + t7  # mean nll less constant
+        block[5 * ROW + i] = t8  # d/dmu
+        block[6 * ROW + i] = t7 - (0.5 + t3)  # d/dlam
+        block[7 * ROW + i] = 2.0 * t0 * t4 * mean_0 - t3  # d2/dmu dmu
+        block[8 * ROW + i] = t8  # d2/dlam dmu
+        block[9 * ROW + i] = t7 - t3  # d2/dlam dlam
+        block[10 * ROW + i] = t6 + (t1 * absolute(mean_1) + t5 * absolute(mean_0))  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 3."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_0  # mu
+        block[3 * ROW + i] = mean_0 / (mean_0 * mean_1 - 1.0)  # lam
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log", power=1.0),
@@ -149,6 +248,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "inverse_gaussian", "description": "Inverse Gaussian, '
         'with mean mu and variance mu**3 / lam.", "response": {"y": [0.0, Infinity, false, false]}, '

@@ -17,15 +17,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py johnson_su")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import asinh, exp, log, log1p, select, sqrt
+from symlik.numerics.elementary import absolute, asinh, exp, expm1, log, log1p, negated, select, sinh, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import rest, share
+from symlik.numerics.special import erfcinv, log_normal_cdf, mills, mills_excess, normal_cdf
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -197,6 +198,258 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728  # constant
 
 
+@kernel(inputs=4, outputs=10)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 3."""
+    block = doubles(address)
+    eta_skew = block[2 * ROW]
+    for i in range(size):
+        if VARIES[2]:
+            eta_skew = block[2 * ROW + i]
+        block[4 * ROW + i] = nan  # mu, mu
+        block[5 * ROW + i] = nan  # sigma, mu
+        block[6 * ROW + i] = nan  # sigma, sigma
+        block[7 * ROW + i] = nan  # skew, mu
+        block[8 * ROW + i] = nan  # skew, sigma
+        block[9 * ROW + i] = 1.0  # skew, skew
+        block[10 * ROW + i] = nan  # tail, mu
+        block[11 * ROW + i] = nan  # tail, sigma
+        block[12 * ROW + i] = -eta_skew  # tail, skew
+        block[13 * ROW + i] = 2.0 + eta_skew * eta_skew  # tail, tail
+
+
+@kernel(inputs=5, outputs=15)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 78, with 1 asinh, 2 exp, 1 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail)
+        t1 = 1.0 / exp(eta_sigma)
+        t2 = t1 * t1
+        t3 = t0 * t1
+        t4 = t0 * t0
+        t5 = t4 * t2
+        t6 = t0 * (t2 * t1)
+        t7 = t1 * t4
+        t8 = y - eta_mu
+        t9 = asinh(t1 * t8)
+        t10 = eta_skew + t0 * t9
+        t11 = mills(t10)
+        t12 = t8 * t8
+        t13 = 1.0 + t2 * t12
+        t14 = 1.0 / sqrt(t13)
+        t15 = t11 * t14
+        t16 = t3 * t15
+        t17 = t3 * (t15 * t8)
+        t18 = t0 * (t11 * t9)
+        t19 = 1.0 / t13
+        t20 = t11 * mills_excess(t10)
+        t21 = t20 * t19
+        t22 = t11 * (t14 * t14 * t14)
+        t23 = t20 * t14
+        t24 = t23 * t8
+
+        block[5 * ROW + i] = -log_normal_cdf(t10)  # -log P(Y <= y)
+        block[6 * ROW + i] = t16  # d/dmu
+        block[7 * ROW + i] = t17  # d/dsigma
+        block[8 * ROW + i] = -t11  # d/dskew
+        block[9 * ROW + i] = -t18  # d/dtail
+        block[10 * ROW + i] = t5 * t21 - 0.5 * t6 * (t22 * (2.0 * eta_mu - 2.0 * y))  # d2/dmu dmu
+        block[11 * ROW + i] = t6 * (t22 * t12) - t16 + t5 * (t20 * t8 * t19)  # d2/dsigma dmu
+        block[12 * ROW + i] = t6 * (t22 * (t12 * t8)) - t17 + t5 * (t21 * t12)  # d2/dsigma dsigma
+        block[13 * ROW + i] = -(t3 * t23)  # d2/dskew dmu
+        block[14 * ROW + i] = -(t3 * t24)  # d2/dskew dsigma
+        block[15 * ROW + i] = t20  # d2/dskew dskew
+        block[16 * ROW + i] = t16 - t7 * (t23 * t9)  # d2/dtail dmu
+        block[17 * ROW + i] = t17 - t7 * (t24 * t9)  # d2/dtail dsigma
+        block[18 * ROW + i] = t0 * (t20 * t9)  # d2/dtail dskew
+        block[19 * ROW + i] = t4 * (t20 * (t9 * t9)) - t18  # d2/dtail dtail
+
+
+@kernel(inputs=5, outputs=15)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 81, with 1 asinh, 2 exp, 1 negated, 1 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail)
+        t1 = 1.0 / exp(eta_sigma)
+        t2 = t1 * t1
+        t3 = t0 * t1
+        t4 = t0 * t0
+        t5 = t4 * t2
+        t6 = t0 * (t2 * t1)
+        t7 = t1 * t4
+        t8 = y - eta_mu
+        t9 = asinh(t1 * t8)
+        t10 = negated(eta_skew + t0 * t9)
+        t11 = mills(t10)
+        t12 = t8 * t8
+        t13 = 1.0 + t2 * t12
+        t14 = 1.0 / sqrt(t13)
+        t15 = t11 * t14
+        t16 = t3 * t15
+        t17 = t3 * (t15 * t8)
+        t18 = t0 * (t11 * t9)
+        t19 = 1.0 / t13
+        t20 = t11 * mills_excess(t10)
+        t21 = t20 * t19
+        t22 = t11 * (t14 * t14 * t14)
+        t23 = t20 * t14
+        t24 = t23 * t8
+
+        block[5 * ROW + i] = -log_normal_cdf(t10)  # -log P(Y > y)
+        block[6 * ROW + i] = -t16  # d/dmu
+        block[7 * ROW + i] = -t17  # d/dsigma
+        block[8 * ROW + i] = t11  # d/dskew
+        block[9 * ROW + i] = t18  # d/dtail
+        block[10 * ROW + i] = t5 * t21 + 0.5 * t6 * (t22 * (2.0 * eta_mu - 2.0 * y))  # d2/dmu dmu
+        block[11 * ROW + i] = t16 - t6 * (t22 * t12) + t5 * (t20 * t8 * t19)  # d2/dsigma dmu
+        block[12 * ROW + i] = t17 - t6 * (t22 * (t12 * t8)) + t5 * (t21 * t12)  # d2/dsigma dsigma
+        block[13 * ROW + i] = -(t3 * t23)  # d2/dskew dmu
+        block[14 * ROW + i] = -(t3 * t24)  # d2/dskew dsigma
+        block[15 * ROW + i] = t20  # d2/dskew dskew
+        block[16 * ROW + i] = -(t16 + t7 * (t23 * t9))  # d2/dtail dmu
+        block[17 * ROW + i] = -(t17 + t7 * (t24 * t9))  # d2/dtail dsigma
+        block[18 * ROW + i] = t0 * (t20 * t9)  # d2/dtail dskew
+        block[19 * ROW + i] = t18 + t4 * (t20 * (t9 * t9))  # d2/dtail dtail
+
+
+@kernel(inputs=5, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 11, with 1 asinh, 2 exp, 1 negated, 2 normal_cdf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail) * asinh(1.0 / exp(eta_sigma) * (y - eta_mu))
+        t1 = eta_skew + t0
+
+        block[5 * ROW + i] = normal_cdf(t1)  # P(Y <= y)
+        block[6 * ROW + i] = normal_cdf(negated(t1))  # P(Y > y)
+
+
+@kernel(inputs=5, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 12, with 2 exp, 1 sinh, 1 erfcinv."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = eta_skew + 1.4142135623730951 * erfcinv(2.0 * probability)
+        t1 = exp(eta_sigma) * sinh(-(1.0 / exp(eta_tail) * t0))
+
+        block[5 * ROW + i] = eta_mu + t1  # quantile
+
+
+@kernel(inputs=4, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 74, with 5 absolute, 8 exp, 1 expm1."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_skew = block[2 * ROW]
+    eta_tail = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_skew = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_tail = block[3 * ROW + i]
+
+        t0 = exp(eta_sigma)
+        t1 = 1.0 / exp(eta_tail)
+        t2 = t1 * t1
+        t3 = 0.5 * t2
+        t4 = eta_skew * t1
+        t5 = exp(t3 - t4)
+        t6 = exp(t3 + t4)
+        t7 = t1 * absolute(eta_skew)
+        t8 = t0 * (1.0 + (t3 + t7))
+        t9 = t0 * t0
+        t10 = exp(t2 + t4)
+        t11 = t10 * t10
+        t12 = exp(t2 - t4)
+        t13 = t12 * t12
+        t14 = 2.0 * t4
+        t15 = exp(t2 - t14)
+        t16 = exp(t2 + t14)
+        t17 = expm1(t2)
+        t18 = t11 + t13 - t15 - t16 + 2.0 * t17
+        t19 = 2.0 * t7
+        t20 = 1.0 + (t19 + 2.0 * t2)
+        t21 = 1.0 + (t2 + t19)
+        t22 = 2.0 * absolute(t17) + t11 * t20 + t13 * t20 + t21 * t15
+        t23 = t9 * absolute(t18) > 1e-06 * (t9 * (t22 + t21 * t16))
+        t24 = 0.5 * (t0 * t5) - 0.5 * (t0 * t6) + eta_mu
+        t25 = 5e-07 * (t8 * t6) + 5e-07 * (t8 * t5) + 1e-06 * absolute(eta_mu)
+
+        block[4 * ROW + i] = select(absolute(t24) > t25, t24, nan)  # mean
+        block[5 * ROW + i] = select(t23, 0.25 * (t9 * t18), nan)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -213,6 +466,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "johnson_su", '
         '"description": "Johnson\'s SU: skew + tail * asinh((y - mu) / sigma) is standard normal.", '

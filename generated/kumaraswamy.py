@@ -15,15 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py kumaraswamy")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope
+from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, ratio, softplus
+from symlik.numerics.special import digamma_positive, loggamma_positive, stirling_above_one, trigamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -132,6 +133,205 @@ def _constant(address, size):
         block[1 * ROW + i] = log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 89, with 8 absolute, 1 exp, 1 expm1, 1 sqrt, 1 digamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_b = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_b = block[1 * ROW + i]
+
+        t0 = exp(eta_b)
+        t1 = t0 - 2.0
+        t2 = 1.0 / t1
+        t3 = digamma_positive(t0)
+        t4 = t0 * (t3 * t3)
+        t5 = t0 * t3
+        t6 = 6.926587978818394 * t0
+        t7 = trigamma_positive(t0)
+        t8 = t0 * t7
+        t9 = 6.0 * t0 + 9.869604401089358 * t0 + 6.0 * t4 + 1.999067542846312 * t0
+        t10 = t9 - 12.0 * t5 - t6 - 6.0 * t8 + 6.926587978818394 * t5
+        t11 = t2 * (t10 - 12.0)
+        t12 = t0 * absolute(t3)
+        t13 = t9 + 6.0 * (t0 * absolute(t7)) + 12.0 * t12 + t6 + 6.926587978818394 * t12
+        t14 = t0 + t4 + 0.33317792380771866 * t0 - t8 - 2.0 * t5
+        t15 = t14 - 1.1544313298030657 * t0 + 1.6449340668482264 * t0
+        t16 = t2 * t2 * (2.0 + t0) * absolute(t15 + 1.1544313298030657 * t5 - 2.0)
+        t17 = 1e-06 * ((12.0 + t13) / absolute(t1)) + 6e-06 * t16
+        t18 = select(absolute(t11) > t17, 0.16666666666666666 * t11, nan)
+        t19 = expm1(eta_b)
+        t20 = 1.0 / t19
+        t21 = t3 * t20
+        t22 = 1.0 / t0
+        t23 = t21 - t22 + 0.5772156649015329 * t20
+        t24 = t22 + 0.5772156649015329 / absolute(t19) + absolute(t21)
+        t25 = t0 * t24
+        t26 = (sqrt(t18) > 1e-06 * t25) | (t25 < 1000000.0 * (t0 * absolute(t23)))
+
+        block[2 * ROW + i] = t18  # a, a
+        block[3 * ROW + i] = select(t26, -(t0 * t23), nan)  # b, a
+        block[4 * ROW + i] = 1.0  # b, b
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 28, with 2 exp, 1 log, 2 log1mexp, 2 log1mexp_curve, 2 log1mexp_slope, 2 ratio."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_a = block[1 * ROW]
+    eta_b = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_a = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_b = block[2 * ROW + i]
+
+        t0 = -(exp(eta_a) * log(y))
+        t1 = log1mexp(t0)
+        t2 = -(exp(eta_b) * t1)
+        t3 = log1mexp_slope(t2)
+        t4 = ratio(log1mexp_slope(t0), t1)
+        t5 = log1mexp_curve(t2)
+        t6 = t4 * t4
+        t7 = t5 * t6 + t3 * (ratio(log1mexp_curve(t0), t1) - t6)
+
+        block[3 * ROW + i] = -log1mexp(t2)  # -log P(Y <= y)
+        block[4 * ROW + i] = -(t3 * t4)  # d/da
+        block[5 * ROW + i] = -t3  # d/db
+        block[6 * ROW + i] = -t7  # d2/da da
+        block[7 * ROW + i] = -(t5 * t4)  # d2/db da
+        block[8 * ROW + i] = -t5  # d2/db db
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 14, with 2 exp, 1 log, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_a = block[1 * ROW]
+    eta_b = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_a = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_b = block[2 * ROW + i]
+
+        t0 = exp(eta_b)
+        t1 = -(exp(eta_a) * log(y))
+        t2 = -(t0 * log1mexp(t1))
+        t3 = -(t0 * log1mexp_slope(t1))
+
+        block[3 * ROW + i] = t2  # -log P(Y > y)
+        block[4 * ROW + i] = t3  # d/da
+        block[5 * ROW + i] = t2  # d/db
+        block[6 * ROW + i] = -(t0 * log1mexp_curve(t1))  # d2/da da
+        block[7 * ROW + i] = t3  # d2/db da
+        block[8 * ROW + i] = t2  # d2/db db
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 10, with 3 exp, 1 expm1, 1 log, 1 log1mexp."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_a = block[1 * ROW]
+    eta_b = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_a = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_b = block[2 * ROW + i]
+
+        t0 = exp(eta_b) * log1mexp(-(exp(eta_a) * log(y)))
+
+        block[3 * ROW + i] = -expm1(t0)  # P(Y <= y)
+        block[4 * ROW + i] = exp(t0)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 11, with 3 exp, 1 log1p, 1 log1mexp."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_a = block[1 * ROW]
+    eta_b = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_a = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_b = block[2 * ROW + i]
+
+        t0 = log1mexp(-(1.0 / exp(eta_b) * log1p(-probability)))
+
+        block[3 * ROW + i] = exp(1.0 / exp(eta_a) * t0)  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 134, with 14 absolute, 6 exp, 3 log1p, 2 negated, 3 softplus, 2 loggamma_positive, 5 stirling_above_one."""
+    block = doubles(address)
+    eta_a = block[0 * ROW]
+    eta_b = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_a = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_b = block[1 * ROW + i]
+
+        t0 = exp(eta_b)
+        t1 = 1.0 + t0
+        t2 = stirling_above_one(t1)
+        t3 = softplus(eta_b)
+        t4 = loggamma_positive(t1)
+        t5 = exp(t4)
+        t6 = 2.0 * t0
+        t7 = 1.0 / exp(eta_a)
+        t8 = 1.0 + t7
+        t9 = loggamma_positive(t8)
+        t10 = stirling_above_one(t1 + t7)
+        t11 = log1p(1.0 / t1 * t7)
+        t12 = t7 + t9 - t10 - 0.5 * t11 - t7 * t11 - t3 * t7 - t0 * t11
+        t13 = exp(t2 + t12)
+        t14 = absolute(t10)
+        t15 = absolute(t11)
+        t16 = t7 + t14 + 0.5 * t15 + t7 * t15 + absolute(t3) * t7
+        t17 = 1.0 + absolute(t2) + (t16 + t0 * t15 + absolute(t9))
+        t18 = 2.0 * t7
+        t19 = 1.0 + t18
+        t20 = stirling_above_one(t19)
+        t21 = stirling_above_one(t1 + t18)
+        t22 = log1p(t0 / t19)
+        t23 = softplus(negated(eta_a - 0.6931471805599453))
+        t24 = t20 - t21 - 0.5 * t22 - t0 * t22 - t0 * t23 - 2.0 * (t7 * t22)
+        t25 = exp(t0 + t24)
+        t26 = log1p(t0 / t8)
+        t27 = stirling_above_one(t8)
+        t28 = softplus(negated(eta_a))
+        t29 = 2.0 * t27 - (t26 + 2.0 * t10) - 2.0 * (t7 * t26) - t6 * t26
+        t30 = exp(t4 + t6 + (t29 - t6 * t28))
+        t31 = t25 - t30
+        t32 = absolute(t22)
+        t33 = 0.5 * t32 + t0 * t32 + t0 * absolute(t23) + 2.0 * (t7 * t32)
+        t34 = t25 * (t1 + (t33 + absolute(t20) + absolute(t21)))
+        t35 = absolute(t26)
+        t36 = t35 + 2.0 * absolute(t27) + 2.0 * t14 + 2.0 * (t7 * t35)
+        t37 = 1.0 + (t6 + absolute(t4)) + (t36 + t6 * t35 + t6 * absolute(t28))
+        t38 = t5 * absolute(t31) > 1e-06 * t5 * (t34 + t30 * t37)
+
+        block[2 * ROW + i] = select(t13 > 1e-06 * (t13 * t17), t13, nan)  # mean
+        block[3 * ROW + i] = select(t38, t5 * t31, nan)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="a", domain=Interval(low=0.0), link="log"),
@@ -146,6 +346,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "kumaraswamy", "description": "Kumaraswamy, with cdf 1 - (1 - y**a)**b.", '
         '"response": {"y": [0.0, 1.0, false, false]}, "parameters": {"a": [0.0, Infinity, false, false], '

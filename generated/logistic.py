@@ -20,7 +20,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, negated, select
+from symlik.numerics.elementary import exp, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, softplus
@@ -130,6 +130,150 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 4, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+
+        block[2 * ROW + i] = 0.3333333333333333 * (t0 * t0)  # mu, mu
+        block[3 * ROW + i] = 0.0  # sigma, mu
+        block[4 * ROW + i] = 1.4299560445654842  # sigma, sigma
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 21, with 1 exp, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = t0 * t2
+        t4 = negated(t3)
+        t5 = expit(t4)
+        t6 = t0 * t5
+        t7 = t5 * t2
+        t8 = t0 * t7
+        t9 = expit(t3)
+        t10 = t5 * t9
+
+        block[3 * ROW + i] = softplus(t4)  # -log P(Y <= y)
+        block[4 * ROW + i] = t6  # d/dmu
+        block[5 * ROW + i] = t8  # d/dsigma
+        block[6 * ROW + i] = t1 * t10  # d2/dmu dmu
+        block[7 * ROW + i] = t1 * (t7 * t9) - t6  # d2/dsigma dmu
+        block[8 * ROW + i] = t1 * (t10 * (t2 * t2)) - t8  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 23, with 1 exp, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = t0 * t2
+        t4 = expit(t3)
+        t5 = t0 * t4
+        t6 = t4 * t2
+        t7 = t0 * t6
+        t8 = expit(negated(t3))
+        t9 = t4 * t8
+
+        block[3 * ROW + i] = softplus(t3)  # -log P(Y > y)
+        block[4 * ROW + i] = -t5  # d/dmu
+        block[5 * ROW + i] = -t7  # d/dsigma
+        block[6 * ROW + i] = t1 * t9  # d2/dmu dmu
+        block[7 * ROW + i] = t5 + t1 * (t6 * t8)  # d2/dsigma dmu
+        block[8 * ROW + i] = t7 + t1 * (t9 * (t2 * t2))  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 7, with 1 exp, 1 negated, 2 expit."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma) * (y - eta_mu)
+
+        block[3 * ROW + i] = expit(t0)  # P(Y <= y)
+        block[4 * ROW + i] = expit(negated(t0))  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 7, with 1 exp, 1 log, 1 log1p."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = exp(eta_sigma) * (log1p(-probability) - log(probability))
+
+        block[3 * ROW + i] = eta_mu - t0  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = exp(eta_sigma)
+
+        block[2 * ROW + i] = eta_mu  # mean
+        block[3 * ROW + i] = 3.289868133696453 * (t0 * t0)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -144,6 +288,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "logistic", "description": "Logistic, with mean mu and scale sigma.", '
         '"response": {"y": [-Infinity, Infinity, false, false]}, "parameters": {"mu": [-Infinity, Infinity, '

@@ -15,15 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py loglogistic")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, softplus
+from symlik.numerics.special import loggamma, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -134,6 +135,170 @@ def _constant(address, size):
         block[1 * ROW + i] = log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = exp(eta_shape)
+
+        block[2 * ROW + i] = 0.3333333333333333 * (t0 * t0)  # scale, scale
+        block[3 * ROW + i] = 0.0  # shape, scale
+        block[4 * ROW + i] = 1.4299560445654842  # shape, shape
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 22, with 1 exp, 1 log, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = t0 * t0
+        t2 = log(y) - eta_scale
+        t3 = t0 * t2
+        t4 = negated(t3)
+        t5 = expit(t4)
+        t6 = t0 * t5
+        t7 = t5 * t2
+        t8 = t0 * t7
+        t9 = expit(t3)
+        t10 = t5 * t9
+
+        block[3 * ROW + i] = softplus(t4)  # -log P(Y <= y)
+        block[4 * ROW + i] = t6  # d/dscale
+        block[5 * ROW + i] = -t8  # d/dshape
+        block[6 * ROW + i] = t1 * t10  # d2/dscale dscale
+        block[7 * ROW + i] = t6 - t1 * (t7 * t9)  # d2/dshape dscale
+        block[8 * ROW + i] = t1 * (t10 * (t2 * t2)) - t8  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 23, with 1 exp, 1 log, 1 negated, 2 expit, 1 softplus."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = t0 * t0
+        t2 = log(y) - eta_scale
+        t3 = t0 * t2
+        t4 = expit(t3)
+        t5 = t0 * t4
+        t6 = t4 * t2
+        t7 = t0 * t6
+        t8 = expit(negated(t3))
+        t9 = t4 * t8
+
+        block[3 * ROW + i] = softplus(t3)  # -log P(Y > y)
+        block[4 * ROW + i] = -t5  # d/dscale
+        block[5 * ROW + i] = t7  # d/dshape
+        block[6 * ROW + i] = t1 * t9  # d2/dscale dscale
+        block[7 * ROW + i] = -(t5 + t1 * (t6 * t8))  # d2/dshape dscale
+        block[8 * ROW + i] = t7 + t1 * (t9 * (t2 * t2))  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 7, with 1 exp, 1 log, 1 negated, 2 expit."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape) * (log(y) - eta_scale)
+
+        block[3 * ROW + i] = expit(t0)  # P(Y <= y)
+        block[4 * ROW + i] = expit(negated(t0))  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 10, with 3 exp, 1 log, 1 log1p."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_shape) * (log(probability) - log1p(-probability))
+
+        block[3 * ROW + i] = exp(eta_scale) * exp(t0)  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 58, with 6 absolute, 4 exp, 1 expm1, 2 loggamma, 2 loggamma_positive."""
+    block = doubles(address)
+    eta_scale = block[0 * ROW]
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_scale = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_shape)
+        t1 = loggamma_positive(1.0 + t0)
+        t2 = loggamma(-expm1(-eta_shape))
+        t3 = exp(t1 + t2)
+        t4 = absolute(t1)
+        t5 = absolute(t2)
+        t6 = t0 < 1.0
+        t7 = 2.0 * t0
+        t8 = 1.0 + t7
+        t9 = loggamma_positive(t8)
+        t10 = 1.0 - t7
+        t11 = loggamma(t10)
+        t12 = exp(t9 + t11)
+        t13 = t3 * t3
+        t14 = t8 / absolute(t10) * absolute(t11) + absolute(t9)
+        t15 = t13 * (1.0 + (2.0 * t4 + 2.0 * t5)) + t12 * (1.0 + t14)
+        t16 = exp(eta_scale)
+        t17 = t3 * t16
+        t18 = select(t17 > 1e-06 * (t3 * (1.0 + (t4 + t5))) * t16, t17, nan)
+        t19 = t16 * t16
+        t20 = select(absolute(t13 - t12) * t19 > 1e-06 * t15 * t19, select(t6, (t12 - t13) * t19, nan), nan)
+
+        block[2 * ROW + i] = select(t6, t18, inf)  # mean
+        block[3 * ROW + i] = select(t0 < 0.5, t20, inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -148,6 +313,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "loglogistic", "description": "Log-logistic, with median scale.", "response": {"y": [0.0, '
         'Infinity, false, false]}, "parameters": {"scale": [0.0, Infinity, false, false], "shape": [0.0, '

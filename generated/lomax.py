@@ -15,15 +15,15 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py lomax")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import rest, share
+from symlik.numerics.remainders import expit, log1mexp, log1mexp_curve, log1mexp_slope, ratio, rest, share
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -127,6 +127,146 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.0  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 4, with 2 expit."""
+    block = doubles(address)
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+        block[2 * ROW + i] = expit(eta_shape - 0.6931471805599453)  # scale, scale
+        block[3 * ROW + i] = -expit(eta_shape)  # shape, scale
+        block[4 * ROW + i] = 1.0  # shape, shape
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 26, with 2 exp, 1 log1p, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 2 ratio, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = 1.0 / exp(eta_scale) * y
+        t2 = t0 * log1p(t1)
+        t3 = log1mexp_slope(t2)
+        t4 = share(t1)
+        t5 = ratio(t0 * t4, t2)
+        t6 = t5 * t5
+        t7 = log1mexp_curve(t2)
+
+        block[3 * ROW + i] = -log1mexp(t2)  # -log P(Y <= y)
+        block[4 * ROW + i] = t3 * t5  # d/dscale
+        block[5 * ROW + i] = -t3  # d/dshape
+        block[6 * ROW + i] = t3 * (t6 - ratio(t0 * (t4 * rest(t1)), t2)) - t7 * t6  # d2/dscale dscale
+        block[7 * ROW + i] = t7 * t5  # d2/dshape dscale
+        block[8 * ROW + i] = -t7  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 12, with 2 exp, 1 log1p, 1 rest, 1 share."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = exp(eta_shape)
+        t1 = 1.0 / exp(eta_scale) * y
+        t2 = t0 * log1p(t1)
+        t3 = share(t1)
+        t4 = -(t0 * t3)
+
+        block[3 * ROW + i] = t2  # -log P(Y > y)
+        block[4 * ROW + i] = t4  # d/dscale
+        block[5 * ROW + i] = t2  # d/dshape
+        block[6 * ROW + i] = t0 * (t3 * rest(t1))  # d2/dscale dscale
+        block[7 * ROW + i] = t4  # d2/dshape dscale
+        block[8 * ROW + i] = t2  # d2/dshape dshape
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 10, with 3 exp, 1 expm1, 1 log1p."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = -(exp(eta_shape) * log1p(1.0 / exp(eta_scale) * y))
+
+        block[3 * ROW + i] = -expm1(t0)  # P(Y <= y)
+        block[4 * ROW + i] = exp(t0)  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 9, with 2 exp, 1 expm1, 1 log1p."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_scale = block[1 * ROW]
+    eta_shape = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_scale = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_shape = block[2 * ROW + i]
+
+        t0 = expm1(-(1.0 / exp(eta_shape) * log1p(-probability)))
+
+        block[3 * ROW + i] = exp(eta_scale) * t0  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 27, with 1 absolute, 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_scale = block[0 * ROW]
+    eta_shape = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_scale = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_shape = block[1 * ROW + i]
+
+        t0 = 1.0 / expm1(eta_shape)
+        t1 = exp(eta_shape)
+        t2 = t1 - 2.0
+        t3 = 1.0 / t2
+        t4 = t1 * (t0 * t0)
+        t5 = exp(eta_scale)
+        t6 = t5 * t5
+        t7 = t4 / absolute(t2) * t6 > 1e-06 * (t4 * (t3 * t3) * (2.0 + t1)) * t6
+
+        block[2 * ROW + i] = select(t1 > 1.0, t0 * t5, inf)  # mean
+        block[3 * ROW + i] = select(t1 > 2.0, select(t7, t4 * t3 * t6, nan), inf)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="scale", domain=Interval(low=0.0), link="log", power=1.0),
@@ -141,6 +281,12 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
     declaration=(
         '{"name": "lomax", "description": "Lomax, or Pareto of the second kind, with tail index shape.", '
         '"response": {"y": [0.0, Infinity, true, false]}, "parameters": {"scale": [0.0, Infinity, false, '

@@ -15,16 +15,23 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py nakagami")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, expm1, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.remainders import exp_tail2
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.remainders import exp_tail2, softplus
+from symlik.numerics.special import (
+    digamma_positive,
+    loggamma_positive,
+    stirling,
+    stirling_curve,
+    stirling_slope,
+    trigamma_positive,
+)
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -129,6 +136,126 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.22579135264472744 + log(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 14, with 2 absolute, 1 exp, 1 trigamma_positive."""
+    block = doubles(address)
+    eta_m = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_m = block[1 * ROW + i]
+
+        t0 = exp(eta_m)
+        t1 = t0 * t0
+        t2 = trigamma_positive(t0)
+        t3 = 1.0 / t0
+        t4 = t2 - t3
+        t5 = t1 * (t3 + absolute(t2)) < 1000000.0 * (t1 * absolute(t4))
+
+        block[2 * ROW + i] = t0  # omega, omega
+        block[3 * ROW + i] = 0.0  # m, omega
+        block[4 * ROW + i] = select(t5, t1 * t4, nan)  # m, m
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 60, with 5 absolute, 4 exp, 1 negated, 2 sqrt, 1 softplus, 2 stirling."""
+    block = doubles(address)
+    eta_omega = block[0 * ROW]
+    eta_m = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_omega = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_m = block[1 * ROW + i]
+
+        t0 = exp(eta_m)
+        t1 = stirling(0.5 + t0)
+        t2 = stirling(t0)
+        t3 = softplus(negated(0.6931471805599453 + eta_m))
+        t4 = t0 * t3
+        t5 = exp(t1 + 0.5 * eta_m - t2 + t4 - 0.5) / sqrt(t0)
+        t6 = absolute(t1)
+        t7 = absolute(t2)
+        t8 = absolute(eta_m)
+        t9 = t0 * absolute(t3)
+        t10 = exp(eta_m - 2.0 * t2 + 2.0 * t1 + 2.0 * t4 - 1.0)
+        t11 = t10 / t0
+        t12 = t11 * (2.0 + (t8 + 2.0 * t6 + 2.0 * t7 + 2.0 * t9))
+        t13 = exp(eta_omega)
+        t14 = sqrt(t13)
+        t15 = t5 * t14
+        t16 = 1e-06 * (t5 * (1.5 + (t6 + t7 + 0.5 * t8 + t9))) * t14
+        t17 = t13 - t11 * t13
+
+        block[2 * ROW + i] = select(t15 > t16, t15, nan)  # mean
+        block[3 * ROW + i] = select(absolute(t17) > 1e-06 * t13 + 1e-06 * t12 * t13, t17, nan)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 2, with 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = log(y)  # log(y)
+        block[2 * ROW + i] = y * y  # y**2
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 43, with 5 absolute, 2 exp, 1 digamma_positive, 1 loggamma_positive, 1 trigamma_positive."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_omega = block[2 * ROW]
+    eta_m = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_omega = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_m = block[3 * ROW + i]
+
+        t0 = exp(eta_m)
+        t1 = loggamma_positive(t0)
+        t2 = 2.0 * t0
+        t3 = t0 * digamma_positive(t0)
+        t4 = t0 / exp(eta_omega)
+        t5 = t0 * (eta_m - eta_omega)
+        t6 = 0.6931471805599453 + absolute(t1) + t0 * (absolute(eta_m) + absolute(eta_omega))
+        t7 = t4 * mean_1
+        t8 = t0 - t7
+        t9 = t7 - t2 * mean_0
+        t10 = (1.0 + t2) * absolute(mean_0) + t4 * absolute(mean_1)
+
+        block[4 * ROW + i] = t1 - 0.6931471805599453 - t5 + (t7 + (1.0 - t2) * mean_0)  # mean nll less constant
+        block[5 * ROW + i] = t8  # d/domega
+        block[6 * ROW + i] = t3 - t0 - t5 + t9  # d/dm
+        block[7 * ROW + i] = t7  # d2/domega domega
+        block[8 * ROW + i] = t8  # d2/dm domega
+        block[9 * ROW + i] = t3 - t2 + t0 * t0 * trigamma_positive(t0) - t5 + t9  # d2/dm dm
+        block[10 * ROW + i] = t6 + t10  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_1  # omega
+        block[3 * ROW + i] = nan  # m
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="omega", domain=Interval(low=0.0), link="log", power=2.0),
@@ -143,6 +270,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "nakagami", "description": "Nakagami: y**2 is gamma, with mean omega and shape m.", '
         '"response": {"y": [0.0, Infinity, false, false]}, "parameters": {"omega": [0.0, Infinity, false, '

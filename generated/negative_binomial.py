@@ -15,12 +15,12 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py negative_binomial")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, floor, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, log_fitted, log_gap, ratio, rest, share, times
@@ -170,6 +170,47 @@ def _constant(address, size):
         block[1 * ROW + i] = factorial_rest(y)  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 20, with 3 absolute, 3 exp, 1 negated, 1 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_alpha = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_alpha = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+        t1 = eta_alpha + eta_mu
+        t2 = expit(negated(t1))
+        t3 = t0 * absolute(t2)
+        t4 = t3 * (1.0 + absolute(eta_alpha) + absolute(eta_mu))
+
+        block[2 * ROW + i] = select(t3 > 1e-06 * (t4 * exp(t1) * exp(-t1)), t0 * t2, nan)  # mu, mu
+        block[3 * ROW + i] = 0.0  # alpha, mu
+        block[4 * ROW + i] = nan  # alpha, alpha
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 5, with 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_alpha = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_alpha = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+
+        block[2 * ROW + i] = t0  # mean
+        block[3 * ROW + i] = t0 * (1.0 + exp(eta_alpha) * t0)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -184,6 +225,8 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
     declaration=(
         '{"name": "negative_binomial", "description": "Negative binomial, '
         'with mean mu and variance mu + alpha * mu**2.", "response": {"y": [0.0, Infinity, true, true]}, '

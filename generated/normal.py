@@ -20,9 +20,10 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, log, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
+from symlik.numerics.special import erfcinv, log_normal_cdf, mills, mills_excess, normal_cdf
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -125,6 +126,214 @@ def _constant(address, size):
         block[1 * ROW + i] = 0.9189385332046728  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 3, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+
+        block[2 * ROW + i] = t0 * t0  # mu, mu
+        block[3 * ROW + i] = 0.0  # sigma, mu
+        block[4 * ROW + i] = 2.0  # sigma, sigma
+
+
+@kernel(inputs=3, outputs=6)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 21, with 1 exp, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = t0 * t2
+        t4 = mills(t3)
+        t5 = t0 * t4
+        t6 = t4 * t2
+        t7 = t0 * t6
+        t8 = mills_excess(t3)
+        t9 = t4 * t8
+
+        block[3 * ROW + i] = -log_normal_cdf(t3)  # -log P(Y <= y)
+        block[4 * ROW + i] = t5  # d/dmu
+        block[5 * ROW + i] = t7  # d/dsigma
+        block[6 * ROW + i] = t1 * t9  # d2/dmu dmu
+        block[7 * ROW + i] = t1 * (t6 * t8) - t5  # d2/dsigma dmu
+        block[8 * ROW + i] = t1 * (t9 * (t2 * t2)) - t7  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=6)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 24, with 1 exp, 1 negated, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y - eta_mu
+        t3 = negated(t0 * t2)
+        t4 = mills(t3)
+        t5 = t0 * t4
+        t6 = t4 * t2
+        t7 = t0 * t6
+        t8 = mills_excess(t3)
+        t9 = t4 * t8
+
+        block[3 * ROW + i] = -log_normal_cdf(t3)  # -log P(Y > y)
+        block[4 * ROW + i] = -t5  # d/dmu
+        block[5 * ROW + i] = -t7  # d/dsigma
+        block[6 * ROW + i] = t1 * t9  # d2/dmu dmu
+        block[7 * ROW + i] = t5 + t1 * (t6 * t8)  # d2/dsigma dmu
+        block[8 * ROW + i] = t7 + t1 * (t9 * (t2 * t2))  # d2/dsigma dsigma
+
+
+@kernel(inputs=3, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 7, with 1 exp, 1 negated, 2 normal_cdf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma) * (y - eta_mu)
+
+        block[3 * ROW + i] = normal_cdf(t0)  # P(Y <= y)
+        block[4 * ROW + i] = normal_cdf(negated(t0))  # P(Y > y)
+
+
+@kernel(inputs=3, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 6, with 1 exp, 1 erfcinv."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+
+        t0 = 1.4142135623730951 * exp(eta_sigma) * erfcinv(2.0 * probability)
+
+        block[3 * ROW + i] = eta_mu - t0  # quantile
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 2, with 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = exp(eta_sigma)
+
+        block[2 * ROW + i] = eta_mu  # mean
+        block[3 * ROW + i] = t0 * t0  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = y * y  # y**2
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 42, with 3 absolute, 1 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_sigma = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_sigma = block[3 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = 0.5 * t1
+        t3 = 2.0 * t1
+        t4 = eta_mu * eta_mu
+        t5 = t2 * t4
+        t6 = t1 * eta_mu
+        t7 = t3 * eta_mu
+        t8 = t1 * absolute(eta_mu * mean_0) + t2 * absolute(mean_1)
+
+        block[4 * ROW + i] = 0.9189385332046728 + eta_sigma + t5 + (t2 * mean_1 - t6 * mean_0)  # mean nll less constant
+        block[5 * ROW + i] = t6 - t1 * mean_0  # d/dmu
+        block[6 * ROW + i] = 1.0 - t1 * t4 + (t7 * mean_0 - t1 * mean_1)  # d/dsigma
+        block[7 * ROW + i] = t1  # d2/dmu dmu
+        block[8 * ROW + i] = t3 * mean_0 - t7  # d2/dsigma dmu
+        block[9 * ROW + i] = t3 * t4 + (t3 * mean_1 - 4.0 * t1 * eta_mu * mean_0)  # d2/dsigma dsigma
+        block[10 * ROW + i] = 0.9189385332046728 + absolute(eta_sigma) + t5 + t8  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 3, with 1 sqrt."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = mean_0  # mu
+        block[3 * ROW + i] = sqrt(mean_1 - mean_0 * mean_0)  # sigma
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -139,6 +348,15 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "normal", "description": "Normal, with mean mu and standard deviation sigma.", '
         '"response": {"y": [-Infinity, Infinity, false, false]}, "parameters": {"mu": [-Infinity, Infinity, '

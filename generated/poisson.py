@@ -19,11 +19,11 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, select
+from symlik.numerics.elementary import absolute, exp, floor, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log_fitted, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -105,6 +105,76 @@ def _constant(address, size):
         block[1 * ROW + i] = factorial_rest(y)  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 1, with 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        block[1 * ROW + i] = exp(eta_mu)  # mu, mu
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 1, with 1 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+
+        t0 = exp(eta_mu)
+
+        block[1 * ROW + i] = t0  # mean
+        block[2 * ROW + i] = t0  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 2, with 1 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = loggamma_positive(1.0 + y)  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 6, with 1 absolute, 1 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+        t1 = eta_mu * mean_0
+
+        block[2 * ROW + i] = t0 - t1  # mean nll less constant
+        block[3 * ROW + i] = t0 - mean_0  # d/dmu
+        block[4 * ROW + i] = t0  # d2/dmu dmu
+        block[5 * ROW + i] = t0 + absolute(t1)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = mean_0  # mu
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -118,6 +188,11 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "poisson", "description": "Poisson, with mean mu.", "response": {"y": [0.0, Infinity, true, '
         'true]}, "parameters": {"mu": [0.0, Infinity, false, false]}, '

@@ -19,9 +19,10 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, log, log1p, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
+from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -104,6 +105,148 @@ def _constant(address, size):
         block[1 * ROW + i] = -log(y)  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 0."""
+    block = doubles(address)
+    for i in range(size):
+        block[1 * ROW + i] = 4.0  # sigma, sigma
+
+
+@kernel(inputs=2, outputs=3)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 13, with 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = 0.5 * (t0 * t0) * (y * y)
+
+        block[2 * ROW + i] = -log1mexp(t1)  # -log P(Y <= y)
+        block[3 * ROW + i] = 2.0 * log1mexp_slope(t1)  # d/dsigma
+        block[4 * ROW + i] = -(4.0 * log1mexp_curve(t1))  # d2/dsigma dsigma
+
+
+@kernel(inputs=2, outputs=3)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 10, with 1 exp."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = y * y
+
+        block[2 * ROW + i] = 0.5 * t1 * t2  # -log P(Y > y)
+        block[3 * ROW + i] = -(t1 * t2)  # d/dsigma
+        block[4 * ROW + i] = 2.0 * t1 * t2  # d2/dsigma dsigma
+
+
+@kernel(inputs=2, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 10, with 2 exp, 1 expm1."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = -(0.5 * (t0 * t0) * (y * y))
+
+        block[2 * ROW + i] = -expm1(t1)  # P(Y <= y)
+        block[3 * ROW + i] = exp(t1)  # P(Y > y)
+
+
+@kernel(inputs=2, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 7, with 1 exp, 1 log1p, 1 sqrt."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        block[2 * ROW + i] = 1.4142135623730951 * exp(eta_sigma) * sqrt(-log1p(-probability))  # quantile
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 4, with 1 exp."""
+    block = doubles(address)
+    eta_sigma = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_sigma = block[0 * ROW + i]
+
+        t0 = exp(eta_sigma)
+
+        block[1 * ROW + i] = 1.2533141373155003 * t0  # mean
+        block[2 * ROW + i] = 0.4292036732051034 * (t0 * t0)  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 3, with 1 log."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y * y  # y**2
+        block[2 * ROW + i] = -log(y)  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 16, with 2 absolute, 1 exp."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+
+        t0 = 1.0 / exp(eta_sigma)
+        t1 = t0 * t0
+        t2 = 0.5 * t1
+
+        block[2 * ROW + i] = 2.0 * eta_sigma + t2 * mean_0  # mean nll less constant
+        block[3 * ROW + i] = 2.0 - t1 * mean_0  # d/dsigma
+        block[4 * ROW + i] = 2.0 * t1 * mean_0  # d2/dsigma dsigma
+        block[5 * ROW + i] = 2.0 * absolute(eta_sigma) + t2 * absolute(mean_0)  # magnitude of its addends
+
+
+@kernel(inputs=1, outputs=1)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 2, with 1 sqrt."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        block[1 * ROW + i] = 0.7071067811865476 * sqrt(mean_0)  # sigma
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="sigma", domain=Interval(low=0.0), link="log", power=1.0),
@@ -117,6 +260,15 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "rayleigh", "description": "Rayleigh, with mode sigma.", "response": {"y": [0.0, Infinity, '
         'false, false]}, "parameters": {"sigma": [0.0, Infinity, false, false]}, '

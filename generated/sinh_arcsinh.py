@@ -26,6 +26,7 @@ from symlik.numerics.elementary import asinh, cosh, exp, log, log1p, negated, se
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, rest, share, softplus
+from symlik.numerics.special import erfcinv, log_normal_cdf, mills, mills_excess, normal_cdf
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -236,6 +237,217 @@ def _constant(address, size):
         block[1 * ROW + i] = 1.612085713764618  # constant
 
 
+@kernel(inputs=5, outputs=15)
+def _lower_tail(address, size):
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 119, with 1 asinh, 1 cosh, 2 exp, 1 negated, 1 sinh, 1 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail)
+        t1 = 1.0 / exp(eta_sigma)
+        t2 = t1 * t1
+        t3 = t0 * t1
+        t4 = t0 * t0
+        t5 = t4 * t2
+        t6 = t0 * (t2 * t1)
+        t7 = t1 * t4
+        t8 = y - eta_mu
+        t9 = asinh(t1 * t8)
+        t10 = eta_skew - t0 * t9
+        t11 = sinh(t10)
+        t12 = negated(t11)
+        t13 = mills(t12)
+        t14 = t8 * t8
+        t15 = 1.0 + t2 * t14
+        t16 = 1.0 / sqrt(t15)
+        t17 = cosh(t10)
+        t18 = t13 * t16
+        t19 = t3 * (t18 * t17)
+        t20 = t18 * t8
+        t21 = t3 * (t20 * t17)
+        t22 = t13 * t17
+        t23 = t0 * (t22 * t9)
+        t24 = 1.0 / t15
+        t25 = t13 * t11
+        t26 = t25 * t24
+        t27 = t17 * t17
+        t28 = mills_excess(t12)
+        t29 = t13 * t27 * t28
+        t30 = t29 * t24
+        t31 = t16 * t16 * t16
+        t32 = t22 * t31
+        t33 = t13 * t8
+        t34 = t5 * (t33 * t11 * t24) - t19 + t6 * (t22 * t14 * t31)
+        t35 = t18 * t11
+        t36 = t18 * t27 * t28
+        t37 = t20 * t11
+        t38 = t20 * t27 * t28
+        t39 = t9 * t9
+
+        block[5 * ROW + i] = -log_normal_cdf(t12)  # -log P(Y <= y)
+        block[6 * ROW + i] = t19  # d/dmu
+        block[7 * ROW + i] = t21  # d/dsigma
+        block[8 * ROW + i] = t22  # d/dskew
+        block[9 * ROW + i] = -t23  # d/dtail
+        block[10 * ROW + i] = t5 * t26 + t5 * t30 - 0.5 * t6 * (t32 * (2.0 * eta_mu - 2.0 * y))  # d2/dmu dmu
+        block[11 * ROW + i] = t34 + t5 * (t33 * t27 * t28 * t24)  # d2/dsigma dmu
+        block[12 * ROW + i] = t5 * (t26 * t14) + t6 * (t32 * (t14 * t8)) - t21 + t5 * (t30 * t14)  # d2/dsigma dsigma
+        block[13 * ROW + i] = t3 * t35 + t3 * t36  # d2/dskew dmu
+        block[14 * ROW + i] = t3 * t37 + t3 * t38  # d2/dskew dsigma
+        block[15 * ROW + i] = t25 + t29  # d2/dskew dskew
+        block[16 * ROW + i] = t19 - t7 * (t35 * t9) - t7 * (t36 * t9)  # d2/dtail dmu
+        block[17 * ROW + i] = t21 - t7 * (t37 * t9) - t7 * (t38 * t9)  # d2/dtail dsigma
+        block[18 * ROW + i] = -(t0 * (t25 * t9) + t0 * (t29 * t9))  # d2/dtail dskew
+        block[19 * ROW + i] = t4 * (t25 * t39) - t23 + t4 * (t29 * t39)  # d2/dtail dtail
+
+
+@kernel(inputs=5, outputs=15)
+def _upper_tail(address, size):
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 119, with 1 asinh, 1 cosh, 2 exp, 1 sinh, 1 sqrt, 1 log_normal_cdf, 1 mills, 1 mills_excess."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail)
+        t1 = 1.0 / exp(eta_sigma)
+        t2 = t1 * t1
+        t3 = t0 * t1
+        t4 = t0 * t0
+        t5 = t4 * t2
+        t6 = t0 * (t2 * t1)
+        t7 = t1 * t4
+        t8 = y - eta_mu
+        t9 = asinh(t1 * t8)
+        t10 = eta_skew - t0 * t9
+        t11 = sinh(t10)
+        t12 = mills(t11)
+        t13 = t8 * t8
+        t14 = 1.0 + t2 * t13
+        t15 = 1.0 / sqrt(t14)
+        t16 = cosh(t10)
+        t17 = t12 * t15
+        t18 = t3 * (t17 * t16)
+        t19 = t17 * t8
+        t20 = t3 * (t19 * t16)
+        t21 = t12 * t16
+        t22 = t0 * (t21 * t9)
+        t23 = 1.0 / t14
+        t24 = t12 * t11
+        t25 = t24 * t23
+        t26 = t16 * t16
+        t27 = mills_excess(t11)
+        t28 = t12 * t26 * t27
+        t29 = t28 * t23
+        t30 = t15 * t15 * t15
+        t31 = t21 * t30
+        t32 = t18 - t5 * (t24 * t8 * t23) - t6 * (t21 * t13 * t30)
+        t33 = t24 * t15
+        t34 = t17 * t26 * t27
+        t35 = t33 * t8
+        t36 = t19 * t26 * t27
+        t37 = t9 * t9
+
+        block[5 * ROW + i] = -log_normal_cdf(t11)  # -log P(Y > y)
+        block[6 * ROW + i] = -t18  # d/dmu
+        block[7 * ROW + i] = -t20  # d/dsigma
+        block[8 * ROW + i] = -t21  # d/dskew
+        block[9 * ROW + i] = t22  # d/dtail
+        block[10 * ROW + i] = t5 * t29 - t5 * t25 + 0.5 * t6 * (t31 * (2.0 * eta_mu - 2.0 * y))  # d2/dmu dmu
+        block[11 * ROW + i] = t32 + t5 * (t12 * t8 * t26 * t27 * t23)  # d2/dsigma dmu
+        block[12 * ROW + i] = t20 - t5 * (t25 * t13) - t6 * (t31 * (t13 * t8)) + t5 * (t29 * t13)  # d2/dsigma dsigma
+        block[13 * ROW + i] = t3 * t34 - t3 * t33  # d2/dskew dmu
+        block[14 * ROW + i] = t3 * t36 - t3 * t35  # d2/dskew dsigma
+        block[15 * ROW + i] = t28 - t24  # d2/dskew dskew
+        block[16 * ROW + i] = t7 * (t33 * t9) - t18 - t7 * (t34 * t9)  # d2/dtail dmu
+        block[17 * ROW + i] = t7 * (t35 * t9) - t20 - t7 * (t36 * t9)  # d2/dtail dsigma
+        block[18 * ROW + i] = t0 * (t24 * t9) - t0 * (t28 * t9)  # d2/dtail dskew
+        block[19 * ROW + i] = t22 - t4 * (t24 * t37) + t4 * (t28 * t37)  # d2/dtail dtail
+
+
+@kernel(inputs=5, outputs=2)
+def _probabilities(address, size):
+    """The cdf and the survival function. Operations: 12, with 1 asinh, 2 exp, 1 negated, 1 sinh, 2 normal_cdf."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = exp(eta_tail) * asinh(1.0 / exp(eta_sigma) * (y - eta_mu))
+        t1 = sinh(eta_skew - t0)
+
+        block[5 * ROW + i] = normal_cdf(negated(t1))  # P(Y <= y)
+        block[6 * ROW + i] = normal_cdf(t1)  # P(Y > y)
+
+
+@kernel(inputs=5, outputs=1)
+def _quantile(address, size):
+    """The quantile. Operations: 12, with 1 asinh, 2 exp, 1 sinh, 1 erfcinv."""
+    block = doubles(address)
+    probability = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    eta_sigma = block[2 * ROW]
+    eta_skew = block[3 * ROW]
+    eta_tail = block[4 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            probability = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_sigma = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_skew = block[3 * ROW + i]
+        if VARIES[4]:
+            eta_tail = block[4 * ROW + i]
+
+        t0 = asinh(1.4142135623730951 * erfcinv(2.0 * probability))
+        t1 = exp(eta_sigma) * sinh(1.0 / exp(eta_tail) * (t0 - eta_skew))
+
+        block[5 * ROW + i] = eta_mu - t1  # quantile
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -252,6 +464,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    lower_tail=_lower_tail,
+    upper_tail=_upper_tail,
+    probabilities=_probabilities,
+    quantile=_quantile,
     declaration=(
         '{"name": "sinh_arcsinh", '
         '"description": "Jones and Pewsey\'s sinh-arcsinh: normal at skew 0 and tail 1, '

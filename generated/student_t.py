@@ -16,16 +16,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py student_t")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, log, log1p, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, log_gap, ratio, rest, share, softplus
-from symlik.numerics.special import stirling, stirling_curve, stirling_slope
+from symlik.numerics.special import stirling, stirling_curve, stirling_slope, trigamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -180,6 +180,71 @@ def _constant(address, size):
         block[1 * ROW + i] = 1.4189385332046727  # constant
 
 
+@kernel(inputs=3, outputs=6)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 51, with 4 absolute, 2 exp, 2 negated, 3 expit, 2 trigamma_positive."""
+    block = doubles(address)
+    eta_sigma = block[1 * ROW]
+    eta_nu = block[2 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_nu = block[2 * ROW + i]
+
+        t0 = eta_nu - 1.0986122886681098
+        t1 = expit(negated(t0))
+        t2 = 1.0 / exp(eta_sigma)
+        t3 = exp(eta_nu)
+        t4 = expit(t0)
+        t5 = expit(negated(eta_nu))
+        t6 = t3 * t3
+        t7 = 0.5 * t3
+        t8 = trigamma_positive(0.5 + t7)
+        t9 = trigamma_positive(t7)
+        t10 = 1.0 / t3
+        t11 = 5.0 + t3
+        t12 = t5 * t1
+        t13 = 0.16666666666666666 * (t12 * t10 * t11)
+        t14 = 0.25 * t9 - 0.25 * t8
+        t15 = 0.16666666666666666 * (t10 * t11 * absolute(t12))
+        t16 = t6 * (0.25 * absolute(t9) + 0.25 * absolute(t8) + t15)
+
+        block[3 * ROW + i] = 0.3333333333333333 * (t1 * (t2 * t2) * (1.0 + t3))  # mu, mu
+        block[4 * ROW + i] = 0.0  # sigma, mu
+        block[5 * ROW + i] = 2.0 * t4  # sigma, sigma
+        block[6 * ROW + i] = 0.0  # nu, mu
+        block[7 * ROW + i] = -(2.0 * (t5 * t4))  # nu, sigma
+        block[8 * ROW + i] = select(t6 * absolute(t13 - t14) > 1e-06 * t16, t6 * (t14 - t13), nan)  # nu, nu
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 21, with 1 absolute, 2 exp."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_sigma = block[1 * ROW]
+    eta_nu = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_sigma = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_nu = block[2 * ROW + i]
+
+        t0 = exp(eta_nu)
+        t1 = t0 > 1.0
+        t2 = exp(eta_sigma)
+        t3 = t0 - 2.0
+        t4 = 1.0 / t3
+        t5 = t0 * (t2 * t2)
+        t6 = t5 / absolute(t3) > 1e-06 * (t5 * (t4 * t4) * (2.0 + t0))
+
+        block[3 * ROW + i] = select(t1, eta_mu, nan)  # mean
+        block[4 * ROW + i] = select(t0 > 2.0, select(t6, t5 * t4, nan), select(t1, inf, nan))  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", location=True, power=1.0),
@@ -195,6 +260,8 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
     declaration=(
         '{"name": "student_t", "description": "Student\'s t, with location mu, '
         'scale sigma and nu degrees of freedom.", "response": {"y": [-Infinity, Infinity, false, false]}, '

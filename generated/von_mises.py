@@ -15,15 +15,15 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py von_mises")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import cos, exp, log, select, sin, versine
+from symlik.numerics.elementary import absolute, atan2, cos, exp, log, select, sin, versine
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
-from symlik.numerics.special import bessel_curve, bessel_gap, log_scaled_i0
+from symlik.numerics.special import bessel_curve, bessel_gap, bessel_ratio, log_scaled_i0
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -125,6 +125,94 @@ def _constant(address, size):
         block[1 * ROW + i] = 1.8378770664093456  # constant
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 21, with 2 absolute, 1 exp, 1 bessel_ratio."""
+    block = doubles(address)
+    eta_kappa = block[1 * ROW]
+    for i in range(size):
+        if VARIES[1]:
+            eta_kappa = block[1 * ROW + i]
+
+        t0 = exp(eta_kappa)
+        t1 = bessel_ratio(t0)
+        t2 = t0 * t0
+        t3 = t1 * t1
+        t4 = 1.0 / t0
+        t5 = t3 + t1 * t4
+        t6 = t2 * absolute(t5 - 1.0) > 1e-06 * (t2 * (1.0 + (t3 + t4 * absolute(t1))))
+
+        block[2 * ROW + i] = t0 * t1  # mu, mu
+        block[3 * ROW + i] = 0.0  # kappa, mu
+        block[4 * ROW + i] = select(t6, t2 * (1.0 - t5), nan)  # kappa, kappa
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 2, with 1 cos, 1 sin."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = sin(y)  # sin(y)
+        block[2 * ROW + i] = cos(y)  # cos(y)
+        block[3 * ROW + i] = 0.0  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 33, with 3 absolute, 1 cos, 1 exp, 1 sin, 1 bessel_curve, 1 bessel_ratio, 1 log_scaled_i0."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_kappa = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_kappa = block[3 * ROW + i]
+
+        t0 = exp(eta_kappa)
+        t1 = t0 + log_scaled_i0(t0)
+        t2 = t0 * bessel_ratio(t0)
+        t3 = sin(eta_mu)
+        t4 = t0 * t3
+        t5 = cos(eta_mu)
+        t6 = t0 * t5
+        t7 = t4 * mean_0 + t6 * mean_1
+        t8 = t4 * mean_1 - t6 * mean_0
+        t9 = t0 * absolute(t3 * mean_0) + t0 * absolute(t5 * mean_1)
+
+        block[4 * ROW + i] = 1.8378770664093456 + t1 - t7  # mean nll less constant
+        block[5 * ROW + i] = t8  # d/dmu
+        block[6 * ROW + i] = t2 - t7  # d/dkappa
+        block[7 * ROW + i] = t7  # d2/dmu dmu
+        block[8 * ROW + i] = t8  # d2/dkappa dmu
+        block[9 * ROW + i] = t2 + t0 * t0 * bessel_curve(t0) - t7  # d2/dkappa dkappa
+        block[10 * ROW + i] = 1.8378770664093456 + absolute(t1) + t9  # magnitude of its addends
+
+
+@kernel(inputs=2, outputs=2)
+def _estimates(address, size):
+    """The estimates that have a closed form. Operations: 1, with 1 atan2."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        block[2 * ROW + i] = atan2(mean_0, mean_1)  # mu
+        block[3 * ROW + i] = nan  # kappa
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(), link="identity", period=6.283185307179586),
@@ -139,6 +227,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    statistics=_statistics,
+    summarised=_summarised,
+    estimates=_estimates,
     declaration=(
         '{"name": "von_mises", "description": "Von Mises, for angles in radians, '
         'with mean direction mu and concentration kappa.", "response": {"y": [-3.141592653589793, '

@@ -16,12 +16,12 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py zero_inflated_negative_binomial")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, log1p, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, log_add_exp, log_fitted, log_gap, ratio, rest, share, softplus, times
@@ -224,6 +224,124 @@ def _breaks(address, size):
         block[3 * ROW + i] = 0.0  # break 1
 
 
+@kernel(inputs=3, outputs=6)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 233, with 22 absolute, 5 exp, 2 expm1, 2 negated, 1 sqrt, 3 expit, 1 softplus."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_alpha = block[1 * ROW]
+    eta_pi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_alpha = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_pi = block[2 * ROW + i]
+
+        t0 = expit(eta_pi)
+        t1 = exp(eta_alpha)
+        t2 = 1.0 / t1
+        t3 = expit(negated(eta_pi))
+        t4 = t3 * t3
+        t5 = absolute(t3)
+        t6 = t3 * t2 * t0
+        t7 = t3 * t0
+        t8 = 1e-06 * t2
+        t9 = t0 * t0
+        t10 = 1e-06 * t9
+        t11 = exp(eta_mu)
+        t12 = t11 * t11
+        t13 = eta_alpha + eta_mu
+        t14 = expit(negated(t13))
+        t15 = t14 * t14
+        t16 = softplus(t13)
+        t17 = t2 * t16
+        t18 = -t17
+        t19 = exp(t18)
+        t20 = t0 + t3 * t19
+        t21 = 1.0 / t20
+        t22 = t19 * t19
+        t23 = 1.0 / t11
+        t24 = t1 * t11
+        t25 = eta_mu - t17
+        t26 = expm1(t25)
+        t27 = t24 - t26
+        t28 = t15 * t23
+        t29 = t4 * (t15 * t21 * t22) + t3 * (t28 * t27)
+        t30 = absolute(eta_mu)
+        t31 = 1.0 + absolute(eta_alpha) + t30
+        t32 = exp(t13)
+        t33 = exp(-t13)
+        t34 = absolute(t16)
+        t35 = t31 * t32 * t33
+        t36 = t35 * t34
+        t37 = t2 * t36
+        t38 = t24 + (t37 + t30) / absolute(t25) * absolute(t26)
+        t39 = t21 * t21
+        t40 = 1.0 + t37
+        t41 = t19 * t40
+        t42 = absolute(t0) + t5 * t41
+        t43 = 1.0 / absolute(t20)
+        t44 = t15 * t31 * t32 * t33
+        t45 = t5 * (t28 * t38) + t4 * (t15 * t39 * t42 * t22) + t4 * (t15 * t22 * t43 * (1.0 + 2.0 * t2 * t36))
+        t46 = t45 + 2.0 * (t44 * t23 * absolute(t3 * t27)) + 2.0 * t4 * (t44 * t22 * t43)
+        t47 = select(t12 * absolute(t29) > 1e-06 * (t12 * t46), t12 * t29, nan)
+        t48 = t16 - t24 + t1 * (t11 * t16)
+        t49 = t19 * t11
+        t50 = t49 * t15
+        t51 = absolute(t7 * (t21 * t48))
+        t52 = t24 + t36 + t1 * (t11 * t31 * t32 * t33 * t34)
+        t53 = absolute(t7 * t21)
+        t54 = t8 * (t50 * t40 * t51) + t8 * (t50 * t52 * t53) + t8 * (t50 * t39 * t42 * absolute(t7 * t48))
+        t55 = t2 * (t50 * t51) > t54 + 2e-06 * t2 * (t50 * t31 * t32 * t33 * t51)
+        t56 = expm1(t18)
+        t57 = t21 * t56
+        t58 = t10 * (t39 * t42 * absolute(t3 * t56)) + t10 * (t35 * absolute(t3 * t21) * absolute(t56))
+        t59 = select(t9 * absolute(t3 * t57) > t58, -(t3 * t9 * t57), nan)
+        t60 = t21 * t14
+        t61 = absolute(t7 * t60)
+        t62 = absolute(t14)
+        t63 = 1e-06 * (t49 * t40 * t61) + 1e-06 * (t49 * t39 * t42 * absolute(t7 * t14))
+        t64 = t63 + 1e-06 * (t49 * t31 * t32 * t33 * t53 * t62)
+        t65 = absolute(t7 * (t60 * t48))
+        t66 = t8 * (t19 * t39 * t42 * absolute(t7 * (t14 * t48)))
+        t67 = t8 * (t41 * t65) + t8 * (t19 * t61 * t52) + t66 + t8 * (t19 * t31 * t32 * t33 * t51 * t62)
+
+        block[3 * ROW + i] = t47  # mu, mu
+        block[4 * ROW + i] = select(t55, t6 * (t50 * t21 * t48), nan)  # alpha, mu
+        block[5 * ROW + i] = nan  # alpha, alpha
+        block[6 * ROW + i] = select((sqrt(t47 * t59) > t64) | (t49 * t61 > t64), -(t7 * (t49 * t21 * t14)), nan)  # pi, mu
+        block[7 * ROW + i] = select(t2 * (t19 * t65) > t67, t6 * (t19 * t21 * t14 * t48), nan)  # pi, alpha
+        block[8 * ROW + i] = t59  # pi, pi
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 25, with 3 absolute, 2 exp, 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_alpha = block[1 * ROW]
+    eta_pi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_alpha = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_pi = block[2 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = expit(eta_pi)
+        t2 = exp(eta_mu)
+        t3 = exp(eta_alpha) * t2
+        t4 = 1.0 + (t3 + t1 * t2)
+        t5 = 1e-06 * absolute(t0) * (t2 * (1.0 + (t3 + absolute(t1) * t2)))
+
+        block[3 * ROW + i] = t0 * t2  # mean
+        block[4 * ROW + i] = select(t2 * absolute(t0 * t4) > t5, t0 * (t2 * t4), nan)  # variance
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -240,6 +358,8 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     breaks=_breaks,
+    information=_information,
+    moments=_moments,
     declaration=(
         '{"name": "zero_inflated_negative_binomial", '
         '"description": "An extra zero with probability pi; otherwise negative_binomial.", '

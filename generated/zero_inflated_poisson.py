@@ -15,16 +15,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py zero_inflated_poisson")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, log1p, negated, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, log1p, negated, select, sqrt
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import expit, log_add_exp, log_fitted, softplus, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -154,6 +154,133 @@ def _breaks(address, size):
         block[2 * ROW + i] = 0.0  # break 1
 
 
+@kernel(inputs=2, outputs=3)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 71, with 7 absolute, 2 exp, 1 expm1, 1 negated, 1 sqrt, 2 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_pi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_pi = block[1 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = expit(eta_pi)
+        t2 = absolute(t0)
+        t3 = t0 * t1
+        t4 = t1 * t1
+        t5 = exp(eta_mu)
+        t6 = t5 * t5
+        t7 = 1.0 / t5
+        t8 = -t5
+        t9 = exp(t8)
+        t10 = 1.0 / (t1 + t0 * t9)
+        t11 = t9 * t9
+        t12 = t7 - t9 + t0 * (t10 * t11)
+        t13 = t10 * t10
+        t14 = absolute(t1) + t2 * t9
+        t15 = t13 * t14
+        t16 = t6 * absolute(t0 * t12) > 1e-06 * t2 * (t6 * (t9 + t7 + t2 * (t15 * t11)))
+        t17 = select(t16, t0 * (t6 * t12), nan)
+        t18 = t9 * t5
+        t19 = expm1(t8)
+        t20 = t10 * t19
+        t21 = t4 * absolute(t0 * t20) > 1e-06 * t4 * (t15 * absolute(t0 * t19))
+        t22 = select(t21, -(t0 * t4 * t20), nan)
+        t23 = 1e-06 * absolute(t3) * (t18 * t13 * t14)
+        t24 = (sqrt(t17 * t22) > t23) | (t18 * absolute(t3 * t10) > t23)
+
+        block[2 * ROW + i] = t17  # mu, mu
+        block[3 * ROW + i] = select(t24, -(t3 * (t18 * t10)), nan)  # pi, mu
+        block[4 * ROW + i] = t22  # pi, pi
+
+
+@kernel(inputs=2, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 21, with 3 absolute, 1 exp, 1 negated, 2 expit."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_pi = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_pi = block[1 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = expit(eta_pi)
+        t2 = exp(eta_mu)
+        t3 = 1.0 + t1 * t2
+        t4 = 1e-06 * absolute(t0) * (t2 * (1.0 + absolute(t1) * t2))
+
+        block[2 * ROW + i] = t0 * t2  # mean
+        block[3 * ROW + i] = select(t2 * absolute(t0 * t3) > t4, t0 * (t2 * t3), nan)  # variance
+
+
+@kernel(inputs=1, outputs=3)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 4, with 1 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = select(y == 0.0, 1.0, 0.0)  # Piecewise((1, Eq(y, 0)), (0, True))
+        block[3 * ROW + i] = loggamma_positive(1.0 + y)  # constant
+
+
+@kernel(inputs=4, outputs=7)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 68, with 5 absolute, 1 exp, 2 negated, 4 expit, 1 log_add_exp, 2 softplus, 6 times."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    mean_1 = block[1 * ROW]
+    eta_mu = block[2 * ROW]
+    eta_pi = block[3 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            mean_1 = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_mu = block[2 * ROW + i]
+        if VARIES[3]:
+            eta_pi = block[3 * ROW + i]
+
+        t0 = softplus(eta_pi)
+        t1 = negated(eta_pi)
+        t2 = softplus(t1)
+        t3 = expit(eta_pi)
+        t4 = expit(t1)
+        t5 = t3 + t4
+        t6 = t3 * t4
+        t7 = absolute(t0)
+        t8 = exp(eta_mu)
+        t9 = t0 + t8
+        t10 = log_add_exp(-t9, -t2)
+        t11 = t0 - t2 + t8
+        t12 = expit(negated(t11))
+        t13 = times(t12, t8) - t8
+        t14 = expit(t11)
+        t15 = t12 * t14
+        t16 = times(t15, -t5)
+        t17 = t3 * t16 - t4 * times(t15, t5) + t6 * t14 + t6 * t12
+        t18 = t7 + t8
+        t19 = eta_mu * mean_0
+        t20 = (t7 + (t8 + t18 / absolute(t9) * absolute(t10))) * absolute(mean_1)
+
+        block[4 * ROW + i] = t9 - ((t0 + (t8 + t10)) * mean_1 + t19)  # mean nll less constant
+        block[5 * ROW + i] = t8 + (t13 * mean_1 - mean_0)  # d/dmu
+        block[6 * ROW + i] = t3 + (t3 * t12 - t4 * t14 - t3) * mean_1  # d/dpi
+        block[7 * ROW + i] = t8 + (t13 - times(times(t15, t8), t8)) * mean_1  # d2/dmu dmu
+        block[8 * ROW + i] = times(t16, t8) * mean_1  # d2/dpi dmu
+        block[9 * ROW + i] = t6 + (t17 - t6) * mean_1  # d2/dpi dpi
+        block[10 * ROW + i] = t18 + (t20 + absolute(t19))  # magnitude of its addends
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -169,6 +296,10 @@ code = FamilyCode(
     density=_density,
     constant=_constant,
     breaks=_breaks,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
     declaration=(
         '{"name": "zero_inflated_poisson", '
         '"description": "An extra zero with probability pi; otherwise poisson.", "response": {"y": [0.0, '

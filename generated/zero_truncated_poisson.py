@@ -14,16 +14,16 @@ from symlik.contract import require_version
 
 require_version(1, "python scripts/regenerate.py zero_truncated_poisson")
 
-from math import inf
+from math import inf, nan
 
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import exp, floor, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, log_fitted, times
-from symlik.numerics.special import factorial_rest
+from symlik.numerics.special import factorial_rest, loggamma_positive
 
 # Each kernel is compiled with its own flags here: True for an input that varies from row to row.
 VARIES: tuple[bool, ...] = ()
@@ -107,6 +107,83 @@ def _constant(address, size):
         block[1 * ROW + i] = factorial_rest(y)  # constant
 
 
+@kernel(inputs=1, outputs=1)
+def _information(address, size):
+    """The expected information in the predictors. Operations: 19, with 2 absolute, 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+
+        t0 = exp(eta_mu)
+        t1 = -t0
+        t2 = expm1(t1)
+        t3 = 1.0 / t2
+        t4 = t0 * exp(t1)
+        t5 = t2 + t4
+        t6 = t0 * (t3 * t3)
+        t7 = t6 * absolute(t5) > 1e-06 * (t6 * (t4 + absolute(t2)))
+
+        block[1 * ROW + i] = select(t7, -(t6 * t5), nan)  # mu, mu
+
+
+@kernel(inputs=1, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 21, with 2 absolute, 2 exp, 1 expm1."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+
+        t0 = exp(eta_mu)
+        t1 = -t0
+        t2 = expm1(t1)
+        t3 = 1.0 / t2
+        t4 = t0 * exp(t1)
+        t5 = t2 + t4
+        t6 = t0 * (t3 * t3)
+        t7 = t6 * absolute(t5) > 1e-06 * (t6 * (t4 + absolute(t2)))
+
+        block[1 * ROW + i] = -(t0 * t3)  # mean
+        block[2 * ROW + i] = select(t7, -(t6 * t5), nan)  # variance
+
+
+@kernel(inputs=1, outputs=2)
+def _statistics(address, size):
+    """The sufficient statistics, and the rest of the nll. Operations: 2, with 1 loggamma_positive."""
+    block = doubles(address)
+    y = block[0 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = y  # y
+        block[2 * ROW + i] = loggamma_positive(1.0 + y)  # constant
+
+
+@kernel(inputs=2, outputs=4)
+def _summarised(address, size):
+    """A sample's mean nll from the means of its statistics, and its derivatives in the predictors. Operations: 16, with 2 absolute, 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope."""
+    block = doubles(address)
+    mean_0 = block[0 * ROW]
+    eta_mu = block[1 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            mean_0 = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_mu = block[1 * ROW + i]
+
+        t0 = exp(eta_mu)
+        t1 = select(eta_mu < -50.0, eta_mu, log1mexp(t0))
+        t2 = eta_mu * mean_0
+
+        block[2 * ROW + i] = t0 + t1 - t2  # mean nll less constant
+        block[3 * ROW + i] = t0 + log1mexp_slope(t0) - mean_0  # d/dmu
+        block[4 * ROW + i] = t0 + log1mexp_curve(t0)  # d2/dmu dmu
+        block[5 * ROW + i] = t0 + absolute(t1) + absolute(t2)  # magnitude of its addends
+
+
 code = FamilyCode(
     parameters=(
         Parameter(name="mu", domain=Interval(low=0.0), link="log"),
@@ -120,6 +197,10 @@ code = FamilyCode(
     nll=_nll,
     density=_density,
     constant=_constant,
+    information=_information,
+    moments=_moments,
+    statistics=_statistics,
+    summarised=_summarised,
     declaration=(
         '{"name": "zero_truncated_poisson", '
         '"description": "A poisson value that is seen only if it is among the whole numbers from 1.", '

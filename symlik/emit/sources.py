@@ -12,6 +12,7 @@ from symlik.derive.links import Linked
 from symlik.derive.logarithm import log_density
 from symlik.derive.text import formula_text, from_text
 from symlik.derive.units import units
+from symlik.emit.closed import closed_kernels
 from symlik.emit.family import family_kernels
 from symlik.emit.frame import Frame, link_kernels
 from symlik.emit.printer import DATA, LATER, KernelSpec
@@ -51,7 +52,7 @@ def family_source(text: str, origin: str = "the declaration at its end", command
     } | ({"masses": declaration.masses} if declaration.masses else {})
     title = f"The {declaration.name} family. " + declaration.description.partition("\n")[0]
     pieces = re.findall(r".{1,100}(?:$|, )|.{1,100}", text)
-    kernels = family_kernels(frame)
+    kernels = [*family_kernels(frame), *closed_kernels(frame)]
     heading = Heading(title.strip(), formulas, origin, command)
     return module("family", heading, parameters, fields, kernels, declaration=pieces)
 

@@ -85,7 +85,9 @@ class CountDeviance(Primitive):
 
     def derivative(self, d: Differential) -> Expr:
         n, mean, log_mean = self.args
-        return d(mean) - Times(n, d(log_mean)) + Times(d(n), log(n) - log_mean)
+        # Under a plain logarithm the mean can be 0, and with it the count.
+        by_mean = d(mean) - Times(n, d(log_mean)) if log_mean.has(log) else (mean - n) * d(log_mean)
+        return by_mean + Times(d(n), log(n) - log_mean)
 
 
 class SplitDeviance(Primitive):

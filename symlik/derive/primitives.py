@@ -166,7 +166,8 @@ def _expanded(part: sp.Basic) -> Expr | None:
 def _expanded_deviance(kind: type, args: tuple[Expr, ...]) -> Expr | None:
     if kind is gammas.CountDeviance:
         n, mean, log_mean = args
-        return mean - n - Times(n, _log_fitted(n, S.One, mean, log_mean, mean - n))
+        gap = Negated(n - mean)  # kept whole, or the sum around it would take its terms one by one
+        return gap - Times(n, _log_fitted(n, S.One, mean, log_mean, gap))
     if kind is gammas.SplitDeviance:
         return gammas.SplitDeviance.definition(*args)
     if kind in (gammas.LogFitted, gammas.FittedGap):

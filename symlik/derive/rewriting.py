@@ -125,6 +125,12 @@ class Rewriter:
                 other = Share(odds) / odds if isinstance(base, Rest) else Rest(odds) * odds
                 trial = product / factor * other**power
                 product = min(product, trial, key=lambda p: len(Mul.make_args(p.as_coeff_Mul()[1])))
+            if base.is_Add and power.is_Integer:
+                # (y - m)^2/m^2 stays in range as (y/m - 1)^2.
+                scales = (term.as_coeff_Mul()[1] for term in base.args)
+                scale = next((m for m in scales if is_simple_exp(m) and m**-power in Mul.make_args(product)), None)
+                if scale is not None:
+                    product *= (distributed(1 / scale, base) * scale) ** power / factor
         # One exp of the sum stays in range where the factors would not.
         wild = [f for f in Mul.make_args(product) if isinstance(f, exp) and not is_simple_exp(f)]
         if len(wild) > 1:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sympy as sp
 from sympy import Add, Expr, Mul, S
 
-from symlik.derive.stable_functions import ExpTail2, Primitive, Times, relative
+from symlik.derive.stable_functions import Expm1, ExpTail2, Primitive, Times, relative
 
 
 def terms(value: Expr, etas: Sequence[sp.Symbol]) -> list[Expr]:
@@ -78,16 +78,19 @@ class Derivative:
         If f starts like u^n and weight * u^n is constant, as in log(1 + xi z)/xi, only the later terms of f count.
         """
         u = function.args[0]
-        if isinstance(function, ExpTail2) and relative(self, weight) + self(u) == 0:
-            return -u * self(weight)
+        if isinstance(function, (Expm1, ExpTail2)) and relative(self, weight) + self(u) == 0:
+            return -(u ** (function.order - 1)) * self(weight)  # here it is weight * exp(u) that is constant
         expansion = function.beyond_leading()
         if expansion is None:
             return None
-        order, beyond = expansion
-        rate, parts = relative(self, u), Add.make_args(sp.expand_mul(weight, deep=False))
-        cancels = [rate != 0 and relative(self, part) + order * rate == 0 for part in parts]
-        if not any(cancels):
-            return None
-        cancelling = Add(*(part for part, flag in zip(parts, cancels, strict=True) if flag))
-        rest = Add(*(part for part, flag in zip(parts, cancels, strict=True) if not flag))
-        return Add(*(cancelling * rate * term for term in Add.make_args(beyond))) + self(rest * function)
+        (order, beyond), rate = expansion, relative(self, u)
+        found, plain = [], []
+        for part in Add.make_args(sp.expand_mul(weight, deep=False)):
+            tied = Mul(*(factor for factor in Mul.make_args(part) if (relative(self, factor) / rate).is_number))
+            core = next((core for core in (part, tied) if relative(self, core) + order * rate == 0), None)
+            if core is None:
+                plain.append(part)
+            else:
+                found += [part * rate * term for term in Add.make_args(beyond)]
+                found.append(core * function * self(part / core))
+        return Add(*found, self(Add(*plain) * function)) if found else None

@@ -1,5 +1,6 @@
 """Expressions as sums of coefficient(theta) * atom(y, theta), and densities as a general branch and special points."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -8,12 +9,15 @@ from sympy import S
 
 from symlik.derive.declaration import Declaration
 from symlik.derive.logarithm import log_density
+from symlik.derive.numbers import exact
 from symlik.derive.support import support
 
 Split = dict[sympy.Expr, sympy.Expr]  # each atom's coefficient; the atom 1 holds the rest
 
 MOST_TERMS = 120
 _HIGHEST_POWER = 6
+_MOST_MONOMIALS = 400
+_HIGHEST_DEGREE = 40
 
 
 class NotClosed(Exception):
@@ -27,6 +31,33 @@ def size(expr: sympy.Basic, most: int = 10_000) -> int:
         pending.extend(pending.pop().args)
         count += 1
     return count
+
+
+def expandable(expr: sympy.Expr) -> bool:
+    """Whether multiplying the expression out, or factoring it, is sure to be quick."""
+
+    def bounds(node: sympy.Basic) -> tuple[int, int]:
+        """On the number of monomials and on their degree; past the limits they stop counting."""
+        counts, degrees = zip(*map(bounds, node.args), strict=True) if node.args else ((1,), (int(node.is_Symbol),))
+        if node.is_Pow or isinstance(node, sympy.exp):
+            multiples = [term.as_coeff_Mul()[0] for term in sympy.Add.make_args(node.exp)]
+            power = min(max(abs(int(each.p)) if each.is_Rational else 1 for each in multiples), _HIGHEST_DEGREE + 1)
+            count, degree = max(math.comb(counts[0] + power - 1, power), *counts), max(degrees) * power
+        elif node.is_Mul:
+            count, degree = math.prod(counts), sum(degrees)
+        else:
+            count, degree = sum(counts) if node.is_Add else max(counts), max(degrees)
+        return min(count, _MOST_MONOMIALS + 1), degree
+
+    count, degree = bounds(expr)
+    return count <= _MOST_MONOMIALS and degree <= _HIGHEST_DEGREE
+
+
+def expanded(expr: sympy.Expr) -> sympy.Expr:
+    """The expression multiplied out, so that equal exponents look the same."""
+    if not expandable(expr):
+        raise NotClosed
+    return expr.expand()
 
 
 def split(expr: sympy.Expr, data: Collection[sympy.Symbol]) -> Split:
@@ -105,6 +136,12 @@ class Branches:
 def branches(declaration: Declaration) -> Branches:
     """The density's branches. It is not closed if it has several general ones."""
     y, density = declaration.y, declaration.density
+    if not declaration.response.discrete and math.isfinite(declaration.response.low):
+        # A condition that fails only at the domain's end has no probability.
+        above = {y: exact(declaration.response.low) + sympy.Dummy(positive=True)}
+        density = density.xreplace(
+            {each: S.true for each in density.atoms(sympy.Rel) if each.xreplace(above) is S.true}
+        )
     if len(density.atoms(sympy.Piecewise)) > 3:
         raise NotClosed
     density = sympy.piecewise_fold(density) if density.has(sympy.Piecewise) else density

@@ -28,7 +28,7 @@ class ClosedForms:
         """The lower triangle of one observation's expected information, row by row."""
         parameters, found = list(self.declaration.parameters), self._expectations
         pairs = [(a, b) for row, a in enumerate(parameters) for b in parameters[: row + 1]]
-        return {(a, b): found and _attempt(found.information, a, b) for a, b in pairs}
+        return {(a, b): _attempt(found.information, a, b) if found else None for a, b in pairs}
 
     @functools.cached_property
     def moments(self) -> tuple[Moment | None, Moment | None]:

@@ -57,7 +57,7 @@ class Derivation:
     @cached_property
     def nll(self) -> sympy.Expr:
         """Minus the log density."""
-        return _by_branch(lambda log: -log, log_density(self.density, self._declaration.domains))
+        return _by_branch(lambda log: self._oriented(-log), log_density(self.density, self._declaration.domains))
 
     @cached_property
     def score(self) -> ImmutableMatrix:
@@ -116,12 +116,18 @@ class Derivation:
         return {**found[-1].point, self._declaration.y: found[-1].typical[-1]} if found else {}
 
     def _derivative(self, expr: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
-        def shortest(branch: sympy.Expr) -> sympy.Expr:
-            slope = branch.diff(symbol)
-            slope = min(tidy(slope), sympy.Add(*map(sympy.factor_terms, sympy.Add.make_args(slope))), key=size)
-            return oriented(slope, self._typical) if self._typical else slope
+        return _by_branch(lambda branch: self._shortest(branch.diff(symbol)), expr)
 
-        return _by_branch(shortest, expr)
+    def _shortest(self, expr: sympy.Expr) -> sympy.Expr:
+        y, residual = self._declaration.y, sympy.Symbol("[residual]", real=True)
+        forms = [tidy(expr), sympy.Add(*map(sympy.factor_terms, sympy.Add.make_args(expr)))]
+        # A residual such as y - mu reads best whole.
+        for centre in [each for each in self._parameters if self.density.has(y - each)][:1]:
+            forms.insert(0, tidy(expr.xreplace({y: residual + centre})).xreplace({residual: y - centre}))
+        return self._oriented(min(forms, key=size))
+
+    def _oriented(self, expr: sympy.Expr) -> sympy.Expr:
+        return oriented(expr, self._typical) if self._typical else expr
 
     def _symmetric(self, entry: Callable[[sympy.Symbol, sympy.Symbol], sympy.Expr]) -> ImmutableMatrix:
         lower = {

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 from sympy import Piecewise, S
 
-from symlik.derive.atoms import NotClosed, Split, branches, combined, size, split
+from symlik.derive.atoms import NotClosed, Split, branches, combined, expanded, size, split
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import evaluate
 from symlik.derive.logarithm import log_density
@@ -64,7 +64,7 @@ def _split_nll(declaration: Declaration) -> Split:
     nll = -log_density(parts.general, declaration.domains)
     waves = [call for call in nll.atoms(sympy.sin, sympy.cos) if call.has(*data) and call.has(*declaration.parameters)]
     for call in waves:
-        phase, angle = call.args[0].expand().as_independent(*data, as_Add=True)
+        phase, angle = expanded(call.args[0]).as_independent(*data, as_Add=True)
         a, b = sympy.Dummy(), sympy.Dummy()
         nll = nll.xreplace({call: sympy.expand_trig(call.func(a + b)).xreplace({a: phase, b: angle})})
     general = split(nll, data)
@@ -130,7 +130,7 @@ def _roots(equation: sympy.Expr, x: sympy.Symbol) -> list[sympy.Expr]:
         return [sympy.atan2(-sign * parts[sympy.cos(x)], sign * parts[sympy.sin(x)]) for sign in (1, -1)]
     if set(parts) == {S.One, x, x**2}:
         a, b, c = parts[x**2], parts[x], parts[S.One]
-        return [(sign * sympy.sqrt((b**2 - 4 * a * c).expand()) - b) / (2 * a) for sign in (1, -1)]
+        return [(sign * sympy.sqrt(expanded(b**2 - 4 * a * c)) - b) / (2 * a) for sign in (1, -1)]
     constant = parts.pop(S.One, None)
     if constant is None or len(parts) != 1:
         return []

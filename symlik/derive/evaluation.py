@@ -62,7 +62,7 @@ def _apply(node: Any, walk: Callable[[sympy.Basic], Any]) -> Any:
     if not node.args:
         return np.float64(node if node.is_extended_real else math.nan)
     if isinstance(node, sympy.Piecewise):
-        value = np.float64(math.nan)
+        value: Any = np.float64(math.nan)
         for branch, condition in reversed(node.args):
             value = np.where(walk(condition), walk(branch), value)
         return value

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from symlik.declare.domains import Interval
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
 from symlik.derive.logarithm import log_density
+from symlik.derive.support import breaks, support
 
 # The size of positive parameters, and the signs that real ones take in turn.
 _SETTINGS = ((1.5, (1,)), (3.6, (-1,)), (0.7, (1, -1)), (4.7, (-1, 1)))
@@ -55,7 +57,7 @@ class Probe:
         return replace(self, nodes=self.nodes[kept], masses=self.masses[kept] / total, coarse=self.coarse[kept] / total)
 
 
-def confirmed(closed: sympy.Expr, numbers: Sequence[float], found: Sequence[Probe], floor: Any = 0) -> bool:
+def confirmed(closed: sympy.Expr, numbers: ArrayLike, found: Sequence[Probe], floor: Any = 0) -> bool:
     """Whether a closed form gives each probe's number, and there is one. Errors are relative, down to `floor`."""
     wanted, values = np.array(numbers), np.array([evaluate(closed, probe.point) for probe in found])
     scale = np.abs(wanted) + floor
@@ -68,13 +70,14 @@ def probes(declaration: Declaration) -> tuple[Probe, ...]:
     """The family at those generic points where the rule finds all its mass."""
     domains = declaration.parameters | declaration.known
     log, found = log_density(declaration.density, declaration.domains), []
+    edges = [*(support(declaration) or ()), *breaks(declaration)]
     for size, signs in _SETTINGS:
         turns = itertools.cycle(signs)
         point = {
             symbol: _generic(domain, size, index, next(turns) if domain == Interval() else 1)
             for index, (symbol, domain) in enumerate(domains.items())
         }
-        probe = _probe(declaration, log, point)
+        probe = _probe(declaration, log, edges, point)
         if abs(probe.expect(np.ones(len(probe.nodes))) - 1) < TOLERANCE / 10:
             found.append(probe)
     return tuple(found)
@@ -93,7 +96,7 @@ def _generic(domain: Interval, size: float, index: int, sign: int) -> float:
     return sign * (0.11 + 0.1 * spread)
 
 
-def _probe(declaration: Declaration, log: sympy.Expr, point: Point) -> Probe:
+def _probe(declaration: Declaration, log: sympy.Expr, edges: list[sympy.Expr], point: Point) -> Probe:
     y, response = declaration.y, declaration.response
 
     def weighed(nodes: np.ndarray, weights: np.ndarray, crude: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -116,13 +119,14 @@ def _probe(declaration: Declaration, log: sympy.Expr, point: Point) -> Probe:
             coarse[-len(nodes) // 8 :] = 0
         typical = shares_of(nodes, masses)
     else:
-        cuts = {response.low, response.high, *declaration.masses, *_kinks(declaration, point)}
+        inside = {at for edge in edges if response.low < (at := float(evaluate(edge, point))) < response.high}
+        cuts = {response.low, response.high, *declaration.masses, *inside}
         # Cutting again at typical values puts nodes where the mass is, and gives the cdf there.
         nodes, masses, _ = weighed(*_rule(cuts))
         typical = shares_of(nodes, masses)
         ones = np.ones(len(declaration.masses))
         rule = zip(_rule(cuts | set(typical)), (declaration.masses, ones, ones), strict=True)
-        nodes, masses, coarse = weighed(*map(np.concatenate, rule))
+        nodes, masses, coarse = weighed(*(np.append(*pair) for pair in rule))
     cdf = np.array([masses[nodes <= value].sum() for value in typical])
     return Probe(y, point, nodes, masses, coarse, typical, cdf)
 
@@ -145,23 +149,3 @@ def _rule(cuts: set[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     crude = 2.0 * (np.arange(len(u)) % 2 == 0) * (np.abs(_STEPS) < 4.1)
     inside = ~np.isin(np.concatenate(nodes), ends)
     return np.concatenate(nodes)[inside], np.concatenate(weights)[inside], np.tile(crude, len(nodes))[inside]
-
-
-def _kinks(declaration: Declaration, point: Point) -> list[float]:
-    """The responses at which a condition changes or an absolute value turns."""
-    y, density, response = declaration.y, declaration.density, declaration.response
-    edges = [relation.lhs - relation.rhs for relation in density.atoms(sympy.Rel)]
-    edges += [call.args[0] for call in density.atoms(sympy.Abs, sympy.sign)]
-    whole = np.unique(_rule({response.low, response.high})[0])
-    found = []
-    for edge in (edge for edge in edges if edge.has(y)):
-        grid = whole
-        for _ in range(8):
-            above = evaluate(edge, {**point, y: grid}) > 0
-            changes = np.flatnonzero(above[1:] != above[:-1])
-            if not len(changes):
-                break
-            grid = np.concatenate([np.linspace(grid[i], grid[i + 1], 129) for i in changes[:8]])
-        else:
-            found += grid[64::129].tolist()
-    return found

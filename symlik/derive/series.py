@@ -12,7 +12,7 @@ import sympy
 from sympy import S
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
-from symlik.derive.atoms import NotClosed, combined
+from symlik.derive.atoms import NotClosed, combined, expanded
 from symlik.derive.evaluation import vanishes
 from symlik.derive.peeling import power
 
@@ -88,12 +88,12 @@ class Rewriter:
         if exponent.is_Integer and 0 < exponent <= _HIGHEST_POWER:
             return _product([self(base)] * int(exponent))
         key, c = _single(self(base))
-        return {Monomial((key.p * exponent).expand(), (key.q * exponent).expand()): power(c, exponent)}
+        return {Monomial(expanded(key.p * exponent), expanded(key.q * exponent)): power(c, exponent)}
 
     def _exp(self, series: Series) -> Series:
         if set(series) - {ONE, LOG_U, self._log_v}:
             raise NotClosed
-        constant, p, q = (series.get(key, S.Zero).expand() for key in (ONE, LOG_U, self._log_v))
+        constant, p, q = (expanded(series.get(key, S.Zero)) for key in (ONE, LOG_U, self._log_v))
         return {Monomial(p, q): sympy.Mul(*map(_exp, sympy.Add.make_args(constant)))}
 
     def _collapsed(self, series: Series) -> Series:

@@ -7,11 +7,12 @@ import numpy as np
 import sympy
 from sympy import S, gamma
 
-from symlik.derive.atoms import NotClosed, addends, size
+from symlik.derive.atoms import NotClosed, addends, expanded, size
 from symlik.derive.evaluation import evaluate, vanishes
 from symlik.derive.peeling import peel
 from symlik.derive.probes import Probe, confirmed
 from symlik.derive.series import LOG_U, LOG_V, ONE, Law, Monomial, Rewriter, T, U, Z
+from symlik.derive.tidy import factored
 
 _MOST_CANDIDATES = 12
 _LARGEST_ROOT = 60
@@ -62,7 +63,7 @@ class Substitution:
         if self.law is Law.NORMAL:
             return []
         at_infinity = 1 - key.q if self.law is Law.GAMMA else self.b - key.p - key.q
-        ends = [end.expand() for end, own in ((self.a + key.p, self.a), (at_infinity, self.b)) if end != own]
+        ends = [expanded(end) for end, own in ((self.a + key.p, self.a), (at_infinity, self.b)) if end != own]
         return [end for end in ends if not surely_positive(end)]
 
 
@@ -84,11 +85,10 @@ def surely_positive(expr: sympy.Expr) -> bool:
 
 def signed_root(square: sympy.Expr, y: sympy.Symbol) -> sympy.Expr:
     """A square root that passes smoothly through zero: y - mu, and not its absolute value."""
-    for form in (lambda: square, lambda: sympy.factor(square) if size(square) < _LARGEST_ROOT else square):
-        constant, rest = form().as_independent(y, as_Add=False)
-        powers = [factor.as_base_exp() for factor in sympy.Mul.make_args(rest)]
-        if not any(base.is_Add and exponent == 1 for base, exponent in powers):
-            break
+    constant, rest = square.as_independent(y, as_Add=False)
+    if any(factor.is_Add for factor in sympy.Mul.make_args(rest)) and size(square) < _LARGEST_ROOT:
+        constant, rest = factored(square).as_independent(y, as_Add=False)
+    powers = [factor.as_base_exp() for factor in sympy.Mul.make_args(rest)]
     constant = -constant if constant.is_negative else constant  # a wrong guess, which is tested and fails
     return sympy.sqrt(constant) * sympy.Mul(*(base ** (exponent / 2) for base, exponent in powers))
 
@@ -112,7 +112,7 @@ def _candidates(terms: list[sympy.Expr], y: sympy.Symbol) -> Iterator[tuple[Law,
         elif isinstance(inner, sympy.cosh | sympy.sech):
             yield Law.BETA_PRIME, sympy.exp(2 * inner.args[0])
     for inner, c in logs.items():
-        yield Law.GAMMA, -(c + 1).expand() * sympy.log(inner)
+        yield Law.GAMMA, -expanded(c + 1) * sympy.log(inner)
 
 
 def _substitution(
@@ -147,7 +147,7 @@ def _shapes(law: Law, rewriter: Rewriter, log_density: sympy.Expr, slope: sympy.
     """The shapes, if the log density of t is (a - 1) log t - t, or (a - 1) log t - (a + b) log(1 + t)."""
     in_y, jacobian = rewriter(log_density), rewriter.log(rewriter(slope))
     other = U if law is Law.GAMMA else LOG_V
-    first, second = ((in_y.get(key, S.Zero) - jacobian.get(key, S.Zero)).expand() for key in (LOG_U, other))
+    first, second = (expanded(in_y.get(key, S.Zero) - jacobian.get(key, S.Zero)) for key in (LOG_U, other))
     if set(in_y) - {ONE, LOG_U, other} or (law is Law.GAMMA and not vanishes(second + 1)):
         raise NotClosed
     return first + 1, S.One if law is Law.GAMMA else -second - first - 1

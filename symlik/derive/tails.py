@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 from sympy import Piecewise, S, atan, erf, erfc, erfcinv, exp, log, pi, sqrt, tan
 
-from symlik.derive.atoms import Branches, NotClosed, addends, branches, size, split
+from symlik.derive.atoms import Branches, NotClosed, addends, branches, expanded, size, split
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import evaluate
 from symlik.derive.numbers import exact
@@ -128,7 +128,7 @@ def _forms(density: sympy.Expr, y: sympy.Symbol) -> Iterator[_Form]:
                 yield _Form(exp(part), 1 - exp(part), -part, -log(Q), -log(1 - Q))
         for base, own in powers.items():
             c, g = base.as_independent(y, as_Add=True)
-            raised = (own + 1).expand()
+            raised = expanded(own + 1)
             if raised == 0 and c != 0:
                 yield _arctangent(signed_root(g / c, y))
             elif raised == -1 and c != 0:

@@ -3,11 +3,10 @@
 import sympy
 from sympy import S
 
-from symlik.derive.atoms import NotClosed, size, split
+from symlik.derive.atoms import NotClosed, expandable, size, split
 from symlik.derive.evaluation import Point, evaluate, vanishes
 
 _LARGEST = 1500  # nodes that are tidied at all
-_MOST_MONOMIALS = 400  # of a numerator that is factored
 _LONGEST_SHIFT = 6
 
 
@@ -62,7 +61,8 @@ def oriented(expr: sympy.Expr, point: Point) -> sympy.Expr:
 
 def _recurred(expr: sympy.Expr) -> sympy.Expr:
     """Gamma functions whose arguments differ by a whole number, all written with the plainest of those arguments."""
-    calls = {call: call.args[-1].expand().as_coeff_Add() for call in expr.atoms(sympy.gamma, sympy.polygamma)}
+    gammas = expr.atoms(sympy.gamma, sympy.polygamma)
+    calls = {call: call.args[-1].expand().as_coeff_Add() for call in gammas if expandable(call.args[-1])}
     replacements = {}
     for call, (shift, rest) in calls.items():
         shifts = [other for other, same in calls.values() if same == rest and (shift - other).is_Integer]
@@ -112,14 +112,4 @@ def _factored(expr: sympy.Expr) -> sympy.Expr:
         return expr
     if vanishes(expr):
         return S.Zero
-    if max(map(_monomials, sympy.fraction(sympy.together(expr)))) > _MOST_MONOMIALS:
-        return expr
-    return sympy.factor(expr)
-
-
-def _monomials(expr: sympy.Expr) -> int:
-    """A bound on the terms of a polynomial once it is expanded."""
-    if expr.is_Pow and expr.exp.is_Integer:
-        return int(sympy.binomial(_monomials(expr.base) + abs(expr.exp) - 1, abs(expr.exp)))
-    counts = [_monomials(arg) for arg in expr.args]
-    return sum(counts) if expr.is_Add else int(sympy.prod(counts)) if expr.is_Mul else 1
+    return sympy.factor(expr) if all(map(expandable, sympy.fraction(sympy.together(expr)))) else expr

@@ -26,13 +26,13 @@ from symlik.emit.printer import DATA, KernelSpec
 def closed_kernels(frame: Frame) -> list[KernelSpec]:
     """The information, the tails, the moments and the sufficient statistics, as far as they are closed."""
     closed = closed_forms(frame.declaration)
-    kernels = [kernel for make in (_information, _tails, _moments, _statistics) for kernel in make(frame, closed)]
-    return kernels
+    return [kernel for make in (_information, _tails, _moments, _statistics) for kernel in make(frame, closed)]
 
 
 def _information(frame: Frame, closed: ClosedForms) -> list[KernelSpec]:
     slopes = {link.theta: _slope(link) for link in frame.links}
-    definitions, checked = dict(frame.parameters), {}
+    definitions = dict(frame.parameters)
+    checked: dict[tuple[sympy.Symbol, sympy.Symbol], sympy.Expr] = {}
     for (a, b), entry in sorted(closed.information.items(), key=lambda item: item[0][0] != item[0][1]):
         # An entry off the diagonal may be near zero, and need only be accurate beside those on it.
         scale = sympy.sqrt(checked[a, a] * checked[b, b]) if a != b else S.NaN
@@ -55,7 +55,6 @@ def _slope(link: Linked) -> sympy.Expr:
 def _moments(frame: Frame, closed: ClosedForms) -> list[KernelSpec]:
     outputs, (mean, variance) = {}, closed.moments
     for name, moment in (("mean", mean), ("variance", variance)):
-        # A mean may be near zero, and need only be accurate beside a location or a scale that it is made of.
         value = moment and _where_valid(frame, moment, otherwise=moment.otherwise)
         outputs[name] = S.NaN if value is None else value
     if all(value is S.NaN for value in outputs.values()):

@@ -164,18 +164,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 5, with 1 log, 1 log1p."""
+    """The part of the nll that has no parameter. Operations: 9, with 1 log, 1 log1p."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + (log1p(-y) + log(y))  # constant
+        block[1 * ROW + i] = select((y >= 1.0) | (y <= 0.0), inf, 0.9189385332046728 + (log1p(-y) + log(y)))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 73, with 9 absolute, 1 exp, 1 negated, 1 sqrt, 2 expit, 3 trigamma_positive."""
+    """The expected information in the predictors. Operations: 68, with 9 absolute, 1 exp, 1 negated, 1 sqrt, 2 expit, 3 trigamma_positive."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_phi = block[1 * ROW]
@@ -187,35 +187,32 @@ def _information(address, size):
 
         t0 = exp(eta_phi)
         t1 = t0 * t0
-        t2 = 1e-06 * t1
-        t3 = trigamma_positive(t0)
-        t4 = expit(eta_mu)
-        t5 = t4 * t4
-        t6 = expit(negated(eta_mu))
-        t7 = t6 * t6
-        t8 = trigamma_positive(t0 * t4)
-        t9 = trigamma_positive(t0 * t6)
-        t10 = t8 + t9
-        t11 = t5 * t7
-        t12 = t0 * (1.0 - t4) > 0.0
-        t13 = absolute(t8)
-        t14 = absolute(t9)
-        t15 = t1 * (t11 * absolute(t10)) > t2 * (t11 * (t13 + t14))
-        t16 = select(t15, select(t12, t1 * (t11 * t10), nan), nan)
-        t17 = t4 * t8
-        t18 = t6 * t9
-        t19 = t4 * t6
-        t20 = t19 * (t0 * t17 - t0 * t18)
-        t21 = t5 * t8 + t7 * t9 - t3
-        t22 = t1 * absolute(t21) > t2 * (absolute(t3) + (t5 * t13 + t7 * t14))
-        t23 = select(t22, select(t12, t1 * t21, nan), nan)
-        t24 = (t0 * absolute(t17) + t0 * absolute(t18)) * absolute(t19)
-        t25 = 1e-06 * t0 * t24
-        t26 = (sqrt(t16 * t23) > t25) | (t0 * absolute(t20) > t25)
+        t2 = trigamma_positive(t0)
+        t3 = expit(eta_mu)
+        t4 = t3 * t3
+        t5 = expit(negated(eta_mu))
+        t6 = t5 * t5
+        t7 = trigamma_positive(t0 * t3)
+        t8 = trigamma_positive(t0 * t5)
+        t9 = t7 + t8
+        t10 = t0 * (1.0 - t3) > 0.0
+        t11 = absolute(t7)
+        t12 = absolute(t8)
+        t13 = select((t11 + t12) / absolute(t9) < 1000000.0, select(t10, t1 * (t4 * t6 * t9), nan), nan)
+        t14 = t3 * t7
+        t15 = t5 * t8
+        t16 = t3 * t5
+        t17 = t16 * (t0 * t14 - t0 * t15)
+        t18 = t7 * t4 + t8 * t6 - t2
+        t19 = (absolute(t2) + (t4 * t11 + t6 * t12)) / absolute(t18)
+        t20 = select(t19 < 1000000.0, select(t10, t1 * t18, nan), nan)
+        t21 = (t0 * absolute(t14) + t0 * absolute(t15)) * absolute(t16)
+        t22 = 1e-06 * t0 * t21
+        t23 = (sqrt(t13 * t20) > t22) | (t0 * absolute(t17) > t22)
 
-        block[2 * ROW + i] = t16  # mu, mu
-        block[3 * ROW + i] = select(t26, select(t12, t0 * t20, nan), nan)  # phi, mu
-        block[4 * ROW + i] = t23  # phi, phi
+        block[2 * ROW + i] = t13  # mu, mu
+        block[3 * ROW + i] = select(t23, select(t10, t0 * t17, nan), nan)  # phi, mu
+        block[4 * ROW + i] = t20  # phi, phi
 
 
 @kernel(inputs=2, outputs=2)

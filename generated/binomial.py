@@ -118,7 +118,7 @@ def _density(address, size):
 
 @kernel(inputs=2, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 8, with 3 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 15, with 1 floor, 3 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     n = block[1 * ROW]
@@ -130,7 +130,7 @@ def _constant(address, size):
 
         t0 = factorial_rest(y) - factorial_rest(n) + factorial_rest(n - y)
 
-        block[2 * ROW + i] = select(n >= y, t0, inf)  # constant
+        block[2 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, select(n >= y, t0, inf))  # constant
 
 
 @kernel(inputs=2, outputs=2)

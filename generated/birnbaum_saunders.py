@@ -139,13 +139,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 1.612085713764618 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 1.612085713764618 + log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)

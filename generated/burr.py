@@ -156,18 +156,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 5, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, log(y))  # constant
 
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 86, with 9 absolute, 2 exp, 1 expm1, 1 negated, 2 sqrt, 3 expit, 1 digamma_positive, 1 trigamma_positive."""
+    """The expected information in the predictors. Operations: 85, with 9 absolute, 2 exp, 1 expm1, 1 negated, 2 sqrt, 3 expit, 1 digamma_positive, 1 trigamma_positive."""
     block = doubles(address)
     eta_c = block[1 * ROW]
     eta_k = block[2 * ROW]
@@ -191,25 +191,24 @@ def _information(address, size):
         t11 = t7 * t6
         t12 = t4 + t4 * (t7 * t7) + 0.33317792380771866 * t4 + 1.6449340668482264 * t4
         t13 = t12 + t4 * t10 - 2.0 * t11 - 1.1544313298030657 * t6
-        t14 = t3 * (t13 + 1.1544313298030657 * t8)
-        t15 = absolute(t3)
-        t16 = absolute(t6)
-        t17 = absolute(t7)
-        t18 = t4 * t17
-        t19 = t12 + 2.0 * absolute(t11) + t4 * absolute(t10) + 1.1544313298030657 * t16
-        t20 = absolute(t14) > 1e-06 * (t15 * (t19 + 1.1544313298030657 * t18))
-        t21 = select(t20, 0.5 * t14, nan)
-        t22 = t0 * t15 * (t5 + t16 + t18)
-        t23 = (sqrt(t21 * t2) > 5e-07 * t22) | (t22 < 1000000.0 * (t0 * absolute(t3 * t9)))
-        t24 = expit(eta_k)
-        t25 = t24 * (t7 - 0.42278433509846713)
-        t26 = 1e-06 * ((1.5772156649015328 + t17) * absolute(t24))
+        t14 = t13 + 1.1544313298030657 * t8
+        t15 = absolute(t6)
+        t16 = absolute(t7)
+        t17 = t4 * t16
+        t18 = t12 + 2.0 * absolute(t11) + t4 * absolute(t10) + 1.1544313298030657 * t15
+        t19 = (t18 + 1.1544313298030657 * t17) / absolute(t14) < 1000000.0
+        t20 = select(t19, 0.5 * (t3 * t14), nan)
+        t21 = t0 * (t5 + t15 + t17) * absolute(t3)
+        t22 = (sqrt(t20 * t2) > 5e-07 * t21) | (t21 < 1000000.0 * (t0 * absolute(t3 * t9)))
+        t23 = expit(eta_k)
+        t24 = t23 * (t7 - 0.42278433509846713)
+        t25 = 1e-06 * ((1.5772156649015328 + t16) * absolute(t23))
 
         block[3 * ROW + i] = t2  # scale, scale
-        block[4 * ROW + i] = select(t23, 0.5 * (t0 * t3 * t9), nan)  # c, scale
-        block[5 * ROW + i] = t21  # c, c
-        block[6 * ROW + i] = -(t0 * t24)  # k, scale
-        block[7 * ROW + i] = select((sqrt(t21) > t26) | (absolute(t25) > t26), -t25, nan)  # k, c
+        block[4 * ROW + i] = select(t22, 0.5 * (t0 * t3 * t9), nan)  # c, scale
+        block[5 * ROW + i] = t20  # c, c
+        block[6 * ROW + i] = -(t0 * t23)  # k, scale
+        block[7 * ROW + i] = select((sqrt(t20) > t25) | (absolute(t24) > t25), -t24, nan)  # k, c
         block[8 * ROW + i] = 1.0  # k, k
 
 
@@ -361,7 +360,7 @@ def _quantile(address, size):
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 111, with 9 absolute, 7 exp, 2 loggamma, 2 loggamma_positive, 1 stirling."""
+    """The mean and the variance. Operations: 96, with 9 absolute, 7 exp, 2 loggamma, 2 loggamma_positive, 1 stirling."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_c = block[1 * ROW]
@@ -382,38 +381,33 @@ def _moments(address, size):
         t5 = 0.5 * eta_k
         t6 = stirling(t0)
         t7 = t0 * eta_k
-        t8 = exp(t0 + t2 + t4 + t5 - t6 - t7)
+        t8 = 0.3989422804014327 * exp(t0 + t2 + t4 + t5 - t6 - t7)
         t9 = absolute(t6)
         t10 = absolute(eta_k)
         t11 = t0 * t10
         t12 = absolute(t2)
         t13 = (t0 + t1) / absolute(t3) * absolute(t4)
         t14 = t0 + t9 + 0.5 * t10 + t11
-        t15 = 7.978845608028654e-07 * (t8 * (1.0 + (t14 + t12 + t13)))
-        t16 = t3 > 0.0
-        t17 = 2.0 * t0
-        t18 = exp(eta_k + t17 - 2.0 * t6 - 2.0 * t7)
-        t19 = exp(t2 + t4)
-        t20 = t19 * t19
-        t21 = 2.0 * t1
-        t22 = loggamma_positive(1.0 + t21)
-        t23 = t0 - t21
-        t24 = loggamma(t23)
-        t25 = exp(t6 + t22 + t24 - t0 - t5 + t7)
-        t26 = 2.5066282746310007 * t25
-        t27 = t18 * absolute(t20 - t26)
-        t28 = t14 + (t0 + t21) / absolute(t23) * absolute(t24) + absolute(t22)
-        t29 = t20 * (1.0 + (2.0 * t12 + 2.0 * t13)) + 2.5066282746310007 * (t25 * (1.0 + t28))
-        t30 = 3.183098861837907e-07 * (t27 * (1.0 + (t10 + t17 + 2.0 * t9 + 2.0 * t11)))
-        t31 = exp(eta_scale)
-        t32 = select(0.7978845608028654 * t8 * t31 > t15 * t31, 0.3989422804014327 * t8 * t31, nan)
-        t33 = t31 * t31
-        t34 = select(t16, 0.15915494309189535 * (t18 * (t26 - t20)) * t33, nan)
-        t35 = 3.183098861837907e-07 * (t18 * t29) * t33 + t30 * t33
-        t36 = select(0.3183098861837907 * t27 * t33 > t35, t34, nan)
+        t15 = t3 > 0.0
+        t16 = exp(t2 + t4)
+        t17 = t16 * t16
+        t18 = 2.0 * t1
+        t19 = loggamma_positive(1.0 + t18)
+        t20 = t0 - t18
+        t21 = loggamma(t20)
+        t22 = exp(t6 + t19 + t21 - t0 - t5 + t7)
+        t23 = 2.5066282746310007 * t22
+        t24 = 2.0 * t0
+        t25 = (t23 - t17) * exp(eta_k + t24 - 2.0 * t6 - 2.0 * t7)
+        t26 = t14 + (t0 + t18) / absolute(t20) * absolute(t21) + absolute(t19)
+        t27 = t17 * (1.0 + (2.0 * t12 + 2.0 * t13)) + 2.5066282746310007 * (t22 * (1.0 + t26))
+        t28 = t10 + t24 + 2.0 * t9 + t27 / absolute(t17 - t23) + 2.0 * t11
+        t29 = exp(eta_scale)
+        t30 = select(t14 + t12 + t13 < 1000000.0, t8 * t29, nan)
+        t31 = select(t15, 0.15915494309189535 * t25 * (t29 * t29), nan)
 
-        block[3 * ROW + i] = select(t16, t32, inf)  # mean
-        block[4 * ROW + i] = select(t23 > 0.0, t36, inf)  # variance
+        block[3 * ROW + i] = select(t15, t30, inf)  # mean
+        block[4 * ROW + i] = select(t20 > 0.0, select(t28 < 1000000.0, t31, nan), inf)  # variance
 
 
 code = FamilyCode(

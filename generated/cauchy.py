@@ -90,7 +90,7 @@ def _nll(address, size):
 
 @kernel(inputs=3, outputs=6)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 32, with 1 exp, 1 log1p, 1 rest, 1 share."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 30, with 1 exp, 1 log1p, 1 rest, 1 share."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -105,7 +105,7 @@ def _density(address, size):
 
         t0 = 1.0 / exp(eta_sigma)
         t1 = t0 * t0
-        t2 = 4.0 * t1
+        t2 = 2.0 * t1
         t3 = y - eta_mu
         t4 = t1 * (t3 * t3)
         t5 = rest(t4)
@@ -116,17 +116,20 @@ def _density(address, size):
         block[3 * ROW + i] = eta_sigma + log1p(t4)  # nll less constant
         block[4 * ROW + i] = t1 * (t5 * t6)  # d/dmu
         block[5 * ROW + i] = 1.0 - 2.0 * t7  # d/dsigma
-        block[6 * ROW + i] = 2.0 * t1 * t5 - t1 * t1 * (t8 * (t6 * t6))  # d2/dmu dmu
-        block[7 * ROW + i] = t8 * (t2 * y - t2 * eta_mu)  # d2/dsigma dmu
+        block[6 * ROW + i] = t2 * t5 - t1 * t1 * (t8 * (t6 * t6))  # d2/dmu dmu
+        block[7 * ROW + i] = -(t2 * (t6 * t8))  # d2/dsigma dmu
         block[8 * ROW + i] = 4.0 * (t5 * t7)  # d2/dsigma dsigma
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 1.1447298858494002  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 1.1447298858494002)  # constant
 
 
 @kernel(inputs=2, outputs=3)

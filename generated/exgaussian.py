@@ -176,15 +176,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.0  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 0.0)  # constant
 
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 13, with 2 absolute, 2 exp."""
+    """The mean and the variance. Operations: 12, with 2 absolute, 2 exp."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -200,7 +203,7 @@ def _moments(address, size):
         t0 = exp(eta_tau)
         t1 = exp(eta_sigma)
         t2 = t0 + eta_mu
-        t3 = absolute(t2) > 1e-06 * t0 + 1e-06 * absolute(eta_mu)
+        t3 = (t0 + absolute(eta_mu)) / absolute(t2) < 1000000.0
 
         block[3 * ROW + i] = select(t3, t2, nan)  # mean
         block[4 * ROW + i] = t1 * t1 + t0 * t0  # variance

@@ -123,13 +123,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 5, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -256,7 +256,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 36, with 3 absolute, 4 exp, 1 expm1, 2 loggamma."""
+    """The mean and the variance. Operations: 34, with 3 absolute, 4 exp, 1 expm1, 2 loggamma."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_shape = block[1 * ROW]
@@ -277,11 +277,10 @@ def _moments(address, size):
         t8 = t6 - t7
         t9 = t6 * (1.0 + (1.0 + t3) / absolute(t4) * absolute(t5))
         t10 = exp(eta_scale)
-        t11 = t10 * t10
-        t12 = select(absolute(t8) * t11 > 1e-06 * (t7 + t9) * t11, select(t2, t8 * t11, nan), nan)
+        t11 = select((t7 + t9) / absolute(t8) < 1000000.0, select(t2, t8 * (t10 * t10), nan), nan)
 
         block[2 * ROW + i] = select(t2, t0 * t10, inf)  # mean
-        block[3 * ROW + i] = select(t1 < 0.5, t12, inf)  # variance
+        block[3 * ROW + i] = select(t1 < 0.5, t11, inf)  # variance
 
 
 code = FamilyCode(

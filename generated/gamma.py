@@ -127,18 +127,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 + log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 14, with 2 absolute, 1 exp, 1 trigamma_positive."""
+    """The expected information in the predictors. Operations: 12, with 2 absolute, 1 exp, 1 trigamma_positive."""
     block = doubles(address)
     eta_shape = block[1 * ROW]
     for i in range(size):
@@ -146,15 +146,13 @@ def _information(address, size):
             eta_shape = block[1 * ROW + i]
 
         t0 = exp(eta_shape)
-        t1 = t0 * t0
-        t2 = trigamma_positive(t0)
-        t3 = 1.0 / t0
-        t4 = t2 - t3
-        t5 = t1 * (t3 + absolute(t2)) < 1000000.0 * (t1 * absolute(t4))
+        t1 = trigamma_positive(t0)
+        t2 = 1.0 / t0
+        t3 = t1 - t2
 
         block[2 * ROW + i] = t0  # mu, mu
         block[3 * ROW + i] = 0.0  # shape, mu
-        block[4 * ROW + i] = select(t5, t1 * t4, nan)  # shape, shape
+        block[4 * ROW + i] = select((t2 + absolute(t1)) / absolute(t3) < 1000000.0, t3 * (t0 * t0), nan)  # shape, shape
 
 
 @kernel(inputs=2, outputs=2)

@@ -115,7 +115,7 @@ def _nll(address, size):
 
 @kernel(inputs=4, outputs=10)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 81, with 2 exp, 1 expm1, 1 log, 1 exp_tail2, 1 exp_tail3, 1 exp_tail4, 1 nonzero, 1 stirling, 1 stirling_curve, 1 stirling_slope."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 70, with 2 exp, 1 expm1, 1 log, 1 exp_tail2, 1 exp_tail3, 1 exp_tail4, 1 nonzero, 1 stirling, 1 stirling_curve, 1 stirling_slope."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -136,53 +136,51 @@ def _density(address, size):
         t2 = t1 * t1
         t3 = 1.0 / exp(eta_sigma)
         t4 = t3 * t1
-        t5 = stirling_slope(t2)
-        t6 = t2 * t1
-        t7 = t3 * t2
+        t5 = t2 * t3
+        t6 = stirling_slope(t2)
+        t7 = t2 * t1
         t8 = t3 * t3
-        t9 = 2.0 * (t2 * t5) + 4.0 * (t2 * stirling_curve(t2))
-        t10 = log(y)
-        t11 = t10 - eta_mu
+        t9 = t1 * t8
+        t10 = 2.0 * (t2 * t6) + 4.0 * (t2 * stirling_curve(t2))
+        t11 = log(y) - eta_mu
         t12 = t3 * t0 * t11
         t13 = exp_tail2(t12)
         t14 = expm1(t12)
         t15 = t4 * t14
         t16 = t11 * t14
         t17 = t4 * t16
-        t18 = exp_tail3(t12)
-        t19 = t11 * t13
+        t18 = t5 * (t11 * t13)
+        t19 = exp_tail3(t12)
         t20 = exp(t12)
-        t21 = t4 * eta_mu - t4 * t10
-        t22 = t7 * t10 - t7 * eta_mu
-        t23 = 6.0 * (t2 * t2) * exp_tail4(t12) - 2.0 * t1 * (t18 * t22)
-        t24 = t23 + t3 * (t19 * t22) - 2.0 * (t3 * t6) * (t11 * t18)
+        t21 = t11 * t11
+        t22 = 6.0 * (t2 * t2) * exp_tail4(t12) + t2 * t8 * (t13 * t21)
 
         block[4 * ROW + i] = eta_sigma + stirling(t2) + t2 * t13  # nll less constant
         block[5 * ROW + i] = -t15  # d/dmu
         block[6 * ROW + i] = 1.0 - t17  # d/dsigma
-        block[7 * ROW + i] = t7 * t19 - 2.0 * t6 * t18 - 2.0 * (t1 * t5)  # d/dq
+        block[7 * ROW + i] = t18 - 2.0 * t7 * t19 - 2.0 * (t1 * t6)  # d/dq
         block[8 * ROW + i] = t8 * t20  # d2/dmu dmu
         block[9 * ROW + i] = t15 + t8 * (t11 * t20)  # d2/dsigma dmu
-        block[10 * ROW + i] = t8 * (t20 * (t11 * t11)) + t17  # d2/dsigma dsigma
-        block[11 * ROW + i] = t7 * t13 - t1 * t8 * t16  # d2/dq dmu
-        block[12 * ROW + i] = t3 * (t16 * t21) - t1 * (t13 * t21)  # d2/dq dsigma
-        block[13 * ROW + i] = t9 + t24  # d2/dq dq
+        block[10 * ROW + i] = t8 * (t21 * t20) + t17  # d2/dsigma dsigma
+        block[11 * ROW + i] = t5 * t13 - t9 * t16  # d2/dq dmu
+        block[12 * ROW + i] = t18 - t9 * (t14 * t21)  # d2/dq dsigma
+        block[13 * ROW + i] = t10 + (t22 - 4.0 * (t3 * t7) * (t11 * t19))  # d2/dq dq
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 + log(y))  # constant
 
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 144, with 10 absolute, 1 exp, 1 log, 3 sqrt, 1 digamma_positive, 1 trigamma_positive."""
+    """The expected information in the predictors. Operations: 140, with 10 absolute, 1 exp, 1 log, 3 sqrt, 1 digamma_positive, 1 trigamma_positive."""
     block = doubles(address)
     eta_sigma = block[1 * ROW]
     eta_q = block[2 * ROW]
@@ -216,7 +214,7 @@ def _information(address, size):
         t21 = absolute(t5)
         t22 = absolute(t7)
         t23 = t17 + t12 + t19 + 4.0 * t20 + 2.0 * (t2 * t21) + 4.0 * (t2 * t22)
-        t24 = select(t4 * absolute(t18) > 1e-06 * (t4 * t23), t4 * t18, nan)
+        t24 = select(t23 / absolute(t18) < 1000000.0, t4 * t18, nan)
         t25 = 1.0 / t6
         t26 = t2 + t21 + 2.0 * t22
         t27 = 1e-06 * (t0 * t25 * t26)
@@ -229,7 +227,7 @@ def _information(address, size):
         t34 = t33 + 2.0 * t5 + 4.0 * t7 - t30 + t10 * t31 * t32
         t35 = t34 + 4.0 * (t4 * t5 * t7)
         t36 = t33 + 2.0 * t21 + 4.0 * t22 + t30 + 4.0 * (t4 * t20)
-        t37 = t4 * absolute(t35) > 1e-06 * (t4 * (t36 + t31 * t32 * t19))
+        t37 = (t36 + t31 * t32 * t19) / absolute(t35) < 1000000.0
         t38 = select(t37, t4 * t35, nan)
         t39 = 1e-06 * (t29 * t26)
         t40 = (sqrt(t1 * t38) > t39) | (t29 * absolute(t8) > t39)
@@ -247,7 +245,7 @@ def _information(address, size):
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 121, with 9 absolute, 6 exp, 1 log, 2 loggamma, 1 stirling."""
+    """The mean and the variance. Operations: 106, with 9 absolute, 6 exp, 1 log, 2 loggamma, 1 stirling."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -272,7 +270,7 @@ def _moments(address, size):
         t9 = log(t0)
         t10 = 2.0 * (t2 * t9)
         t11 = 2.0 * (t3 * t9 * t1)
-        t12 = exp(t2 + t7 - t8 + t10 + t11) / t0
+        t12 = 0.3989422804014327 * (exp(t2 + t7 - t8 + t10 + t11) / t0)
         t13 = t6 > 0.0
         t14 = absolute(t8)
         t15 = t2 * absolute(t9)
@@ -280,30 +278,25 @@ def _moments(address, size):
         t17 = t3 * t0
         t18 = (1.0 + t17) / absolute(t5) * absolute(t7)
         t19 = t2 + t14 + 2.0 * t15
-        t20 = 7.978845608028654e-07 * (t12 * (1.0 + (t19 + 2.0 * t16 + t18)))
-        t21 = t3 * t1
-        t22 = exp(t2 - t8 + t10 + t11)
-        t23 = exp(t7)
-        t24 = t23 * t23
-        t25 = 1.0 + 2.0 * t4
-        t26 = t2 * t25
-        t27 = loggamma(t26)
-        t28 = t0 * exp(t8 + t27 - t2 - t10)
-        t29 = 2.5066282746310007 * t28 - t24
-        t30 = t2 * (t22 * t22)
-        t31 = t30 * absolute(t29)
-        t32 = (1.0 + 2.0 * t17) / absolute(t25) * absolute(t27)
-        t33 = t24 * (1.0 + 2.0 * t18) + 2.5066282746310007 * (t28 * (1.0 + (t19 + t32)))
-        t34 = 1.0 + (2.0 * t2 + 2.0 * t14 + 4.0 * t15 + 4.0 * t16)
-        t35 = exp(eta_mu)
-        t36 = select(0.7978845608028654 * t12 * t35 > t20 * t35, select(t13, 0.3989422804014327 * t12 * t35, nan), nan)
-        t37 = t35 * t35
-        t38 = select(t26 > 0.0, 0.15915494309189535 * (t30 * t29) * t37, nan)
-        t39 = 3.183098861837907e-07 * (t30 * t33) * t37 + 3.183098861837907e-07 * (t31 * t34) * t37
-        t40 = select(0.3183098861837907 * t31 * t37 > t39, select(t13, t38, nan), nan)
+        t20 = t3 * t1
+        t21 = exp(t7)
+        t22 = t21 * t21
+        t23 = 1.0 + 2.0 * t4
+        t24 = t2 * t23
+        t25 = loggamma(t24)
+        t26 = t0 * exp(t8 + t25 - t2 - t10)
+        t27 = 2.5066282746310007 * t26 - t22
+        t28 = exp(t2 - t8 + t10 + t11)
+        t29 = (1.0 + 2.0 * t17) / absolute(t23) * absolute(t25)
+        t30 = t22 * (1.0 + 2.0 * t18) + 2.5066282746310007 * (t26 * (1.0 + (t19 + t29)))
+        t31 = 2.0 * t2 + 2.0 * t14 + t30 / absolute(t27) + 4.0 * t15
+        t32 = exp(eta_mu)
+        t33 = select(t19 + 2.0 * t16 + t18 < 1000000.0, select(t13, t12 * t32, nan), nan)
+        t34 = 0.15915494309189535 * (t2 * t27 * (t28 * t28)) * (t32 * t32)
+        t35 = select(t31 + 4.0 * t16 < 1000000.0, select(t13, select(t24 > 0.0, t34, nan), nan), nan)
 
-        block[3 * ROW + i] = select(t2 + t21 > 0.0, t36, inf)  # mean
-        block[4 * ROW + i] = select(t2 + 2.0 * t21 > 0.0, t40, inf)  # variance
+        block[3 * ROW + i] = select(t2 + t20 > 0.0, t33, inf)  # mean
+        block[4 * ROW + i] = select(t2 + 2.0 * t20 > 0.0, t35, inf)  # variance
 
 
 code = FamilyCode(

@@ -139,10 +139,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.0  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0), inf, 0.0)  # constant
 
 
 @kernel(inputs=2, outputs=2)
@@ -167,7 +170,7 @@ def _support(address, size):
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 40, with 4 absolute, 1 sqrt."""
+    """The expected information in the predictors. Operations: 42, with 4 absolute, 1 sqrt."""
     block = doubles(address)
     eta_xi = block[1 * ROW]
     for i in range(size):
@@ -176,21 +179,25 @@ def _information(address, size):
 
         t0 = 1.0 + 2.0 * eta_xi
         t1 = 1.0 / t0
-        t2 = 1.0 / absolute(t0)
-        t3 = absolute(eta_xi)
-        t4 = t1 * t1 * (1.0 + 2.0 * t3)
-        t5 = eta_xi > -0.5
-        t6 = select(t5, select(t2 > 1e-06 * t4, t1, nan), nan)
-        t7 = 1.0 + eta_xi
-        t8 = 1.0 / t7
-        t9 = t1 * t8
-        t10 = 1e-06 * (t2 * (t8 * t8) * (1.0 + t3)) + 1e-06 * (t4 / absolute(t7))
-        t11 = 1.0 / absolute(t7 * t0) > t10
-        t12 = select(t5, select(t11, 2.0 * t9, nan), nan)
+        t2 = absolute(eta_xi)
+        t3 = absolute(t0)
+        t4 = t1 * t1 * (1.0 + 2.0 * t2)
+        t5 = t4 * t3
+        t6 = eta_xi > -0.5
+        t7 = select(t6, select(t5 < 1000000.0, t1, nan), nan)
+        t8 = 1.0 + eta_xi
+        t9 = 1.0 / t8
+        t10 = t1 * t9
+        t11 = absolute(t8)
+        t12 = t9 * t9 * (1.0 + t2)
+        t13 = select(t5 + t12 * t11 < 1000000.0, 2.0 * t10, nan)
+        t14 = select(t6, t13, nan)
+        t15 = 1e-06 * (t12 / t3) + 1e-06 * (t4 / t11)
+        t16 = (sqrt(t7 * t14) > t15) | (1.0 / absolute(t8 * t0) > t15)
 
-        block[2 * ROW + i] = t6  # sigma, sigma
-        block[3 * ROW + i] = select(t5, select((sqrt(t6 * t12) > t10) | t11, t9, nan), nan)  # xi, sigma
-        block[4 * ROW + i] = t12  # xi, xi
+        block[2 * ROW + i] = t7  # sigma, sigma
+        block[3 * ROW + i] = select(t6, select(t16, t10, nan), nan)  # xi, sigma
+        block[4 * ROW + i] = t14  # xi, xi
 
 
 @kernel(inputs=3, outputs=6)
@@ -310,7 +317,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 47, with 3 absolute, 1 exp."""
+    """The mean and the variance. Operations: 38, with 3 absolute, 1 exp."""
     block = doubles(address)
     eta_sigma = block[0 * ROW]
     eta_xi = block[1 * ROW]
@@ -320,21 +327,20 @@ def _moments(address, size):
         if VARIES[1]:
             eta_xi = block[1 * ROW + i]
 
-        t0 = 1.0 / (1.0 - eta_xi)
-        t1 = 1.0 / absolute(eta_xi - 1.0)
-        t2 = t0 * t0
-        t3 = absolute(eta_xi)
-        t4 = 2.0 * eta_xi
-        t5 = 1.0 / (1.0 - t4)
-        t6 = 1.0 / absolute(t4 - 1.0)
-        t7 = 2.0 * t3
-        t8 = exp(eta_sigma)
-        t9 = select(t1 * t8 > 1e-06 * (t2 * (1.0 + t3)) * t8, t0 * t8, nan)
-        t10 = t8 * t8
-        t11 = 1e-06 * (t2 * (t5 * t5) * (1.0 + t7)) * t10 + 1e-06 * (t1 * t6 * t2 * (2.0 + t7)) * t10
+        t0 = 1.0 - eta_xi
+        t1 = 1.0 / t0
+        t2 = t1 * t1
+        t3 = absolute(eta_xi - 1.0)
+        t4 = absolute(eta_xi)
+        t5 = 2.0 * eta_xi
+        t6 = 1.0 / (1.0 - t5)
+        t7 = 2.0 * t4
+        t8 = t6 * t6 * (1.0 + t7) * absolute(t5 - 1.0) + t0 * t0 * t2 / t3 * (2.0 + t7)
+        t9 = exp(eta_sigma)
+        t10 = select(t2 * t3 * (1.0 + t4) < 1000000.0, t1 * t9, nan)
 
-        block[2 * ROW + i] = select(eta_xi < 1.0, t9, inf)  # mean
-        block[3 * ROW + i] = select(eta_xi < 0.5, select(t2 * t6 * t10 > t11, t2 * t5 * t10, nan), inf)  # variance
+        block[2 * ROW + i] = select(eta_xi < 1.0, t10, inf)  # mean
+        block[3 * ROW + i] = select(eta_xi < 0.5, select(t8 < 1000000.0, t2 * t6 * (t9 * t9), nan), inf)  # variance
 
 
 code = FamilyCode(

@@ -70,7 +70,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=3, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 27, with 2 exp, 1 floor, 1 log1p, 1 negated, 1 expit, 1 log_fitted, 1 softplus, 1 times, 1 factorial_rest."""
+    """Minus the log density. Operations: 28, with 2 exp, 1 floor, 1 log1p, 2 negated, 1 expit, 1 log_fitted, 1 softplus, 1 times, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -85,17 +85,17 @@ def _nll(address, size):
 
         t0 = eta_alpha + eta_mu
         t1 = exp(eta_alpha) * y
-        t2 = exp(eta_mu) * expit(negated(t0)) * (1.0 + t1)
-        t3 = log1p(t1)
-        t4 = t2 - y
-        t5 = log_fitted(y, 1.0, t2, eta_mu - softplus(t0) + t3, t4)
+        t2 = log1p(t1)
+        t3 = exp(eta_mu) * expit(negated(t0)) * (1.0 + t1)
+        t4 = negated(y - t3)
+        t5 = log_fitted(y, 1.0, t3, eta_mu - softplus(t0) + t2, t4)
 
-        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t4 + t3 - times(y, t5) + factorial_rest(y))  # nll
+        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t2 + t4 - times(y, t5) + factorial_rest(y))  # nll
 
 
 @kernel(inputs=3, outputs=6)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 62, with 2 exp, 1 log1p, 1 negated, 2 expit, 1 log_fitted, 1 rest, 1 share, 1 softplus, 4 times."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 48, with 2 exp, 1 log1p, 2 negated, 2 expit, 1 log_fitted, 1 rest, 1 share, 1 softplus, 1 times."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -109,51 +109,49 @@ def _density(address, size):
             eta_alpha = block[2 * ROW + i]
 
         t0 = exp(eta_alpha)
-        t1 = exp(eta_mu)
-        t2 = eta_alpha + eta_mu
-        t3 = expit(negated(t2))
-        t4 = t1 * t3
-        t5 = t3 * t3
-        t6 = expit(t2)
-        t7 = t1 * t6
-        t8 = t6 * t3
-        t9 = t7 * t5
-        t10 = t0 * y
-        t11 = t4 * (1.0 + t10)
-        t12 = log1p(t10)
-        t13 = t11 - y
-        t14 = log_fitted(y, 1.0, t11, eta_mu - softplus(t2) + t12, t13)
-        t15 = t1 + t0 * t1 * y
-        t16 = t5 * t15
-        t17 = t0 * (t1 * t5) * y
-        t18 = share(t10)
-        t19 = t8 * y
-        t20 = 2.0 * (t6 * t5) * t15
-        t21 = t18 * rest(t10)
-        t22 = t17 + t21 - times(y, t21 - t8) - 2.0 * t0 * t9 * y
+        t1 = eta_alpha + eta_mu
+        t2 = expit(negated(t1))
+        t3 = exp(eta_mu)
+        t4 = t2 * t3
+        t5 = expit(t1)
+        t6 = 1.0 - t5
+        t7 = t2 * t5
+        t8 = t2 * t2
+        t9 = t0 * y
+        t10 = log1p(t9)
+        t11 = 1.0 + t9
+        t12 = t4 * t11
+        t13 = y - t12
+        t14 = negated(t13)
+        t15 = log_fitted(y, 1.0, t12, eta_mu - softplus(t1) + t10, t14)
+        t16 = share(t9)
+        t17 = t16 - t5
+        t18 = t7 * t13
+        t19 = t0 * (t3 * t8) * y - t4 * t5
+        t20 = t16 * rest(t9)
 
-        block[3 * ROW + i] = t13 + t12 - times(y, t14)  # nll less constant
-        block[4 * ROW + i] = t16 - times(y, 1.0 - t6)  # d/dmu
-        block[5 * ROW + i] = t17 + t18 - times(y, t18 - t6) - t7 * t3  # d/dalpha
-        block[6 * ROW + i] = t16 + t19 - t20  # d2/dmu dmu
-        block[7 * ROW + i] = t17 + t19 - t20  # d2/dalpha dmu
-        block[8 * ROW + i] = t4 * (t6 * t6) - t9 + t22  # d2/dalpha dalpha
+        block[3 * ROW + i] = t10 + t14 - times(y, t15)  # nll less constant
+        block[4 * ROW + i] = -(t6 * t13)  # d/dmu
+        block[5 * ROW + i] = t16 - t13 * t17  # d/dalpha
+        block[6 * ROW + i] = t18 + t3 * t6 * t8 * t11  # d2/dmu dmu
+        block[7 * ROW + i] = t18 + t6 * t19  # d2/dalpha dmu
+        block[8 * ROW + i] = t20 - t13 * (t20 - t7) + t17 * t19  # d2/dalpha dalpha
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 8, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = factorial_rest(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, factorial_rest(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 19, with 2 absolute, 3 exp, 1 negated, 1 expit."""
+    """The expected information in the predictors. Operations: 17, with 2 absolute, 3 exp, 1 negated, 1 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_alpha = block[1 * ROW]
@@ -165,10 +163,9 @@ def _information(address, size):
 
         t0 = eta_alpha + eta_mu
         t1 = expit(negated(t0))
-        t2 = exp(eta_mu) * (t1 * t1)
-        t3 = t2 * (1.0 + absolute(eta_alpha) + absolute(eta_mu))
+        t2 = (1.0 + absolute(eta_alpha) + absolute(eta_mu)) * exp(t0)
 
-        block[2 * ROW + i] = select(t2 > 2e-06 * (t3 * exp(t0) * exp(-t0)), t2, nan)  # mu, mu
+        block[2 * ROW + i] = select(t2 * exp(-t0) < 500000.0, exp(eta_mu) * (t1 * t1), nan)  # mu, mu
         block[3 * ROW + i] = 0.0  # alpha, mu
         block[4 * ROW + i] = nan  # alpha, alpha
 

@@ -116,7 +116,7 @@ def _nll(address, size):
 
 @kernel(inputs=4, outputs=10)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 120, with 2 exp, 1 log1p, 2 negated, 1 log_gap, 1 log_gap3, 1 nonzero, 1 rest, 1 share."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 114, with 2 exp, 1 log1p, 2 negated, 1 log_gap, 1 log_gap3, 1 nonzero, 1 rest, 1 share."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -139,56 +139,55 @@ def _density(address, size):
         t4 = t1 * t1
         t5 = t2 * t2
         t6 = t0 * t5
-        t7 = t2 * t1
-        t8 = t2 * t4
-        t9 = t4 * t1
-        t10 = 2.0 * t9
-        t11 = y - eta_mu
-        t12 = t3 * t11
-        t13 = log1p(t12)
-        t14 = t1 * t13
-        t15 = exp(-t14)
-        t16 = t12 > -1.0
-        t17 = rest(t12)
-        t18 = t15 * t17
-        t19 = t2 * t18
-        t20 = share(t12)
-        t21 = t15 * t20
-        t22 = negated(t20)
-        t23 = negated(t13)
-        t24 = log_gap(t22, t23)
-        t25 = t15 * t24
-        t26 = t17 * t17
-        t27 = t15 * t26
-        t28 = t5 * t27 - t5 * (t0 * t0) * t26 - t6 * t26 + t6 * t27
-        t29 = t2 * t26
-        t30 = t18 * t20
-        t31 = t17 * t20
-        t32 = t20 * t20
-        t33 = t26 * t11
-        t34 = t27 * t11
-        t35 = t4 * t32 - t2 * t33 - t4 * t21 + t9 * (t21 * t24)
-        t36 = t4 * t4 * (t15 * (t24 * t24)) - t10 * log_gap3(t22, t23)
-        t37 = t36 - t5 * (t26 * (t11 * t11)) - t10 * t25 + t8 * (t30 * t11)
+        t7 = t4 * t1
+        t8 = 2.0 * t7
+        t9 = y - eta_mu
+        t10 = t3 * t9
+        t11 = log1p(t10)
+        t12 = t1 * t11
+        t13 = exp(-t12)
+        t14 = t10 > -1.0
+        t15 = rest(t10)
+        t16 = t13 * t15
+        t17 = share(t10)
+        t18 = t13 * t17
+        t19 = negated(t17)
+        t20 = negated(t11)
+        t21 = log_gap(t19, t20)
+        t22 = t15 * t15
+        t23 = t13 * t22
+        t24 = t5 * t23 - t5 * (t0 * t0) * t22 - t6 * t22 + t6 * t23
+        t25 = t2 * t22
+        t26 = t16 * t17
+        t27 = t15 * t17
+        t28 = t17 * t17
+        t29 = t4 * (t13 * t28)
+        t30 = t22 * t9
+        t31 = t5 * t30 - t25 - t5 * (t23 * t9) + t2 * t4 * (t16 * t21)
+        t32 = log_gap3(t19, t20)
+        t33 = t4 * t4 * (t13 * (t21 * t21)) - t8 * t32 - t5 * (t22 * (t9 * t9))
 
-        block[4 * ROW + i] = select(t16, eta_sigma + (t15 + t13 + t14), inf)  # nll less constant
-        block[5 * ROW + i] = select(t16, t19 - t2 * t17 - t3 * t17, 0.0)  # d/dmu
-        block[6 * ROW + i] = select(t16, 1.0 + (t1 * t21 - (t20 + t1 * t20)), 0.0)  # d/dsigma
-        block[7 * ROW + i] = select(t16, t2 * (t17 * t11) - t4 * t24 + t4 * t25, 0.0)  # d/dxi
-        block[8 * ROW + i] = select(t16, t28, 0.0)  # d2/dmu dmu
-        block[9 * ROW + i] = select(t16, t29 + t3 * t26 - t19 + t2 * t30 + t7 * t30, 0.0)  # d2/dsigma dmu
-        block[10 * ROW + i] = select(t16, t31 + t1 * t31 + t4 * (t15 * t32) - t1 * t30, 0.0)  # d2/dsigma dsigma
-        block[11 * ROW + i] = select(t16, t5 * t33 - t29 - t5 * t34 + t8 * (t18 * t24), 0.0)  # d2/dxi dmu
-        block[12 * ROW + i] = select(t16, t35 + t7 * t34, 0.0)  # d2/dxi dsigma
-        block[13 * ROW + i] = select(t16, t37, 0.0)  # d2/dxi dxi
+        block[4 * ROW + i] = select(t14, eta_sigma + (t13 + t11 + t12), inf)  # nll less constant
+        block[5 * ROW + i] = select(t14, t2 * t16 - t2 * t15 - t3 * t15, 0.0)  # d/dmu
+        block[6 * ROW + i] = select(t14, 1.0 + (t1 * t18 - (t17 + t1 * t17)), 0.0)  # d/dsigma
+        block[7 * ROW + i] = select(t14, t2 * (t15 * t9) - t4 * t21 + t4 * (t13 * t21), 0.0)  # d/dxi
+        block[8 * ROW + i] = select(t14, t24, 0.0)  # d2/dmu dmu
+        block[9 * ROW + i] = select(t14, t25 + t3 * t22 - t2 * t23 + t2 * t1 * t26, 0.0)  # d2/dsigma dmu
+        block[10 * ROW + i] = select(t14, t27 + t1 * t27 + t29 - t1 * t26, 0.0)  # d2/dsigma dsigma
+        block[11 * ROW + i] = select(t14, t31, 0.0)  # d2/dxi dmu
+        block[12 * ROW + i] = select(t14, t4 * t28 - t2 * t30 - t29 + t7 * (t18 * t21), 0.0)  # d2/dxi dsigma
+        block[13 * ROW + i] = select(t14, t33 + t8 * (t13 * t32), 0.0)  # d2/dxi dxi
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.0  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 0.0)  # constant
 
 
 @kernel(inputs=3, outputs=2)
@@ -216,7 +215,7 @@ def _support(address, size):
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 249, with 20 absolute, 4 exp, 3 sqrt, 1 digamma, 3 loggamma."""
+    """The expected information in the predictors. Operations: 244, with 20 absolute, 4 exp, 3 sqrt, 1 digamma, 3 loggamma."""
     block = doubles(address)
     eta_sigma = block[1 * ROW]
     eta_xi = block[2 * ROW]
@@ -232,93 +231,92 @@ def _information(address, size):
         t3 = 1.0 + eta_xi
         t4 = t3 * t3
         t5 = 1.0 / exp(eta_sigma)
-        t6 = t5 * t5
-        t7 = t2 * t4
-        t8 = t7 * t6
-        t9 = absolute(eta_xi)
-        t10 = 2.0 * t9
-        t11 = 1.0 + (1.0 + t10) / absolute(t0) * absolute(t1)
-        t12 = t7 * t11
-        t13 = absolute(t3)
-        t14 = 2.0 + t10
-        t15 = t2 * t13 * t14
-        t16 = select(t8 > 1e-06 * (t12 * t6) + 1e-06 * (t15 * t6), t8, nan)
-        t17 = eta_xi > -0.5
-        t18 = select(t17, t16, nan)
-        t19 = 1.0 / eta_xi
-        t20 = 2.0 + eta_xi
-        t21 = loggamma(t20)
-        t22 = exp(t21)
-        t23 = t7 - t22
-        t24 = eta_xi > -2.0
-        t25 = t19 * t19
-        t26 = 1.0 + (t7 - 2.0 * t22)
-        t27 = 2.0 + t9
-        t28 = t22 * (1.0 + t27 / absolute(t20) * absolute(t21))
-        t29 = t12 + t15
-        t30 = t25 * absolute(t26) > 1e-06 * (t25 * (1.0 + (t29 + 2.0 * t28)))
-        t31 = select(t17, select(t30, select(t24, t25 * t26, nan), nan), nan)
-        t32 = 1.0 / t9
-        t33 = 1e-06 * (t32 * t5 * (t29 + t28))
-        t34 = (sqrt(t18 * t31) > t33) | (t5 * absolute(t19 * t23) > t33)
-        t35 = select(t34, select(t24, -(t19 * t5 * t23), nan), nan)
-        t36 = loggamma(t3)
-        t37 = exp(t36)
-        t38 = digamma(t3)
-        t39 = t37 * t38
-        t40 = t19 * t3
-        t41 = t40 * t2
-        t42 = t37 * t19 * t3
-        t43 = eta_xi > -1.0
-        t44 = t25 * t2
-        t45 = t44 * t4
-        t46 = t37 * t25
-        t47 = t46 * t4
-        t48 = t25 * t4 + t45 - 1.1544313298030657 * t40 - 2.0 * t47
-        t49 = 1.978111990655945 + (t48 - 2.0 * (t42 * t38))
-        t50 = 1.0 + t9
-        t51 = t50 * t32
-        t52 = 1.0 / t13
-        t53 = 1.0 + t50 * t52 * absolute(t36)
-        t54 = t37 * t53
-        t55 = t37 * t50
-        t56 = absolute(t40)
-        t57 = absolute(t38)
-        t58 = t25 * t13 * t14 + 1.1544313298030657 * t51 + 2.0 * (t54 * absolute(t40 * t38))
-        t59 = t58 + 2.0 * (t55 * absolute(t19 * t38)) + t45 * t11
-        t60 = t59 + t44 * t13 * t14 + 2.0 * (t47 * t53) + 2.0 * (t46 * t13 * t14)
-        t61 = 1.978111990655945 + (t60 + 2.0 * (t55 * t56 * t57 * t52))
-        t62 = select(t25 * absolute(t49) > 1e-06 * (t25 * t61), select(t43, t25 * t49, nan), nan)
-        t63 = select(t17, t62, nan)
-        t64 = t39 + t42 - t41
-        t65 = t55 * t57
-        t66 = t55 * t32 + t2 * t50 * t32 + t54 * t56 + t54 * t57
-        t67 = 1e-06 * (t5 * t56 * (t66 + t2 * t11 * t56 + t65 * t52))
-        t68 = 1e-06 * (t50 * t5 * absolute(t19 * t64)) + t67
-        t69 = (sqrt(t18 * t63) > t68) | (t5 * absolute(t40 * t64) > t68)
-        t70 = select(t69, select(t43, t40 * t5 * (t41 - t39 - t42), nan), nan)
-        t71 = t19 * t2 * t4
-        t72 = t37 * t3 * t38
-        t73 = t42 * t20
-        t74 = t25 * (t40 + t71 - t72 - t73 - 0.5772156649015329)
-        t75 = t51 + t54 * absolute(t3 * t38) + t54 * absolute(t40 * t20)
-        t76 = t75 + t55 * absolute(t19 * t20) + t37 * t56 * t27
-        t77 = t76 + 2.0 * t65 + t7 * t32 * t11 + t2 * t32 * t13 * t14
-        t78 = 1e-06 * (t25 * (0.5772156649015329 + t77))
-        t79 = absolute(0.5772156649015329 + (t72 - t40 - t71 + t73))
-        t80 = select((sqrt(t31 * t63) > t78) | (t25 * t79 > t78), select(t43, -t74, nan), nan)
+        t6 = t2 * t4
+        t7 = absolute(eta_xi)
+        t8 = 2.0 * t7
+        t9 = (1.0 + t8) / absolute(t0) * absolute(t1)
+        t10 = absolute(t3)
+        t11 = 2.0 + t8
+        t12 = 1.0 / t3
+        t13 = select(t9 + t10 * t11 * (t12 * t12) < 1000000.0, t6 * (t5 * t5), nan)
+        t14 = eta_xi > -0.5
+        t15 = select(t14, t13, nan)
+        t16 = 1.0 / eta_xi
+        t17 = 2.0 + eta_xi
+        t18 = loggamma(t17)
+        t19 = exp(t18)
+        t20 = t6 - t19
+        t21 = eta_xi > -2.0
+        t22 = t16 * t16
+        t23 = 1.0 + (t6 - 2.0 * t19)
+        t24 = 1.0 + t9
+        t25 = 2.0 + t7
+        t26 = t19 * (1.0 + t25 / absolute(t17) * absolute(t18))
+        t27 = t6 * t24 + t2 * t10 * t11
+        t28 = (1.0 + (t27 + 2.0 * t26)) / absolute(t23) < 1000000.0
+        t29 = select(t14, select(t28, select(t21, t22 * t23, nan), nan), nan)
+        t30 = 1.0 / t7
+        t31 = 1e-06 * (t30 * t5 * (t27 + t26))
+        t32 = (sqrt(t15 * t29) > t31) | (t5 * absolute(t16 * t20) > t31)
+        t33 = select(t32, select(t21, -(t16 * t5 * t20), nan), nan)
+        t34 = loggamma(t3)
+        t35 = exp(t34)
+        t36 = digamma(t3)
+        t37 = t35 * t36
+        t38 = t3 * t16
+        t39 = t38 * t2
+        t40 = t35 * t3
+        t41 = t40 * t16
+        t42 = eta_xi > -1.0
+        t43 = t2 * t22
+        t44 = t43 * t4
+        t45 = t35 * t22
+        t46 = t45 * t4
+        t47 = t22 * t4 + t44 - 1.1544313298030657 * t38 - 2.0 * t46
+        t48 = 1.978111990655945 + (t47 - 2.0 * (t41 * t36))
+        t49 = 1.0 + t7
+        t50 = t49 * t30
+        t51 = 1.0 / t10
+        t52 = 1.0 + t49 * t51 * absolute(t34)
+        t53 = t35 * t52
+        t54 = t35 * t49
+        t55 = absolute(t38)
+        t56 = absolute(t36)
+        t57 = t22 * t10 * t11 + 1.1544313298030657 * t50 + 2.0 * (t53 * absolute(t38 * t36))
+        t58 = t57 + 2.0 * (t54 * absolute(t16 * t36)) + t44 * t24
+        t59 = t58 + t43 * t10 * t11 + 2.0 * (t46 * t52) + 2.0 * (t45 * t10 * t11)
+        t60 = 1.978111990655945 + (t59 + 2.0 * (t54 * t55 * t56 * t51))
+        t61 = select(t60 / absolute(t48) < 1000000.0, select(t42, t22 * t48, nan), nan)
+        t62 = select(t14, t61, nan)
+        t63 = t37 + t41 - t39
+        t64 = t54 * t56
+        t65 = t54 * t30 + t2 * t49 * t30 + t53 * t55 + t53 * t56
+        t66 = 1e-06 * (t5 * t55 * (t65 + t2 * t55 * t24 + t64 * t51))
+        t67 = 1e-06 * (t49 * t5 * absolute(t16 * t63)) + t66
+        t68 = (sqrt(t15 * t62) > t67) | (t5 * absolute(t38 * t63) > t67)
+        t69 = select(t68, select(t42, t38 * t5 * (t39 - t37 - t41), nan), nan)
+        t70 = t16 * t2 * t4
+        t71 = t40 * t36
+        t72 = t41 * t17
+        t73 = t22 * (t38 + t70 - t71 - t72 - 0.5772156649015329)
+        t74 = t50 + t53 * absolute(t3 * t36) + t53 * absolute(t38 * t17)
+        t75 = t74 + t54 * absolute(t16 * t17) + t35 * t55 * t25
+        t76 = t75 + 2.0 * t64 + t6 * t30 * t24 + t2 * t30 * t10 * t11
+        t77 = 1e-06 * (t22 * (0.5772156649015329 + t76))
+        t78 = absolute(0.5772156649015329 + (t71 - t38 - t70 + t72))
+        t79 = select((sqrt(t29 * t62) > t77) | (t22 * t78 > t77), select(t42, -t73, nan), nan)
 
-        block[3 * ROW + i] = t18  # mu, mu
-        block[4 * ROW + i] = select(t17, t35, nan)  # sigma, mu
-        block[5 * ROW + i] = t31  # sigma, sigma
-        block[6 * ROW + i] = select(t17, t70, nan)  # xi, mu
-        block[7 * ROW + i] = select(t17, t80, nan)  # xi, sigma
-        block[8 * ROW + i] = t63  # xi, xi
+        block[3 * ROW + i] = t15  # mu, mu
+        block[4 * ROW + i] = select(t14, t33, nan)  # sigma, mu
+        block[5 * ROW + i] = t29  # sigma, sigma
+        block[6 * ROW + i] = select(t14, t69, nan)  # xi, mu
+        block[7 * ROW + i] = select(t14, t79, nan)  # xi, sigma
+        block[8 * ROW + i] = t62  # xi, xi
 
 
 @kernel(inputs=4, outputs=10)
 def _lower_tail(address, size):
-    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 64, with 2 exp, 1 log1p, 2 negated, 1 log_gap, 1 nonzero, 1 rest, 1 share."""
+    """Minus the log of P(Y <= y), and its derivatives in the predictors. Operations: 59, with 2 exp, 1 log1p, 2 negated, 1 log_gap, 1 log_gap3, 1 nonzero, 1 rest, 1 share."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -339,39 +337,37 @@ def _lower_tail(address, size):
         t2 = 1.0 / exp(eta_sigma)
         t3 = t1 * t1
         t4 = t2 * t2
-        t5 = t2 * t1
-        t6 = t2 * t3
-        t7 = t3 * t1
-        t8 = y - eta_mu
-        t9 = t2 * t0 * t8
-        t10 = log1p(t9)
-        t11 = exp(-(t1 * t10))
-        t12 = rest(t9)
-        t13 = t11 * t12
-        t14 = t2 * t13
-        t15 = share(t9)
-        t16 = t11 * t15
-        t17 = log_gap(negated(t15), negated(t10))
-        t18 = t11 * t17
-        t19 = t11 * (t12 * t12)
-        t20 = t16 * t12
-        t21 = t19 * t8
+        t5 = t3 * t1
+        t6 = y - eta_mu
+        t7 = t0 * t2 * t6
+        t8 = log1p(t7)
+        t9 = exp(-(t1 * t8))
+        t10 = rest(t7)
+        t11 = t9 * t10
+        t12 = share(t7)
+        t13 = t9 * t12
+        t14 = negated(t12)
+        t15 = negated(t8)
+        t16 = log_gap(t14, t15)
+        t17 = t9 * (t10 * t10)
+        t18 = t13 * t10
+        t19 = t3 * (t9 * (t12 * t12))
 
-        block[4 * ROW + i] = t11  # -log P(Y <= y)
-        block[5 * ROW + i] = t14  # d/dmu
-        block[6 * ROW + i] = t1 * t16  # d/dsigma
-        block[7 * ROW + i] = t3 * t18  # d/dxi
-        block[8 * ROW + i] = t4 * t19 + t0 * t4 * t19  # d2/dmu dmu
-        block[9 * ROW + i] = t2 * t20 - t14 + t5 * t20  # d2/dsigma dmu
-        block[10 * ROW + i] = t3 * (t11 * (t15 * t15)) - t1 * t20  # d2/dsigma dsigma
-        block[11 * ROW + i] = t6 * (t13 * t17) - t4 * t21  # d2/dxi dmu
-        block[12 * ROW + i] = t7 * (t16 * t17) - t3 * t16 + t5 * t21  # d2/dxi dsigma
-        block[13 * ROW + i] = t3 * t3 * (t11 * (t17 * t17)) - 2.0 * t7 * t18 + t6 * (t20 * t8)  # d2/dxi dxi
+        block[4 * ROW + i] = t9  # -log P(Y <= y)
+        block[5 * ROW + i] = t2 * t11  # d/dmu
+        block[6 * ROW + i] = t1 * t13  # d/dsigma
+        block[7 * ROW + i] = t3 * (t9 * t16)  # d/dxi
+        block[8 * ROW + i] = t4 * t17 + t0 * t4 * t17  # d2/dmu dmu
+        block[9 * ROW + i] = t2 * t1 * t18 - t2 * t17  # d2/dsigma dmu
+        block[10 * ROW + i] = t19 - t1 * t18  # d2/dsigma dsigma
+        block[11 * ROW + i] = t2 * t3 * (t11 * t16) - t4 * (t17 * t6)  # d2/dxi dmu
+        block[12 * ROW + i] = t5 * (t13 * t16) - t19  # d2/dxi dsigma
+        block[13 * ROW + i] = t3 * t3 * (t9 * (t16 * t16)) + 2.0 * t5 * (t9 * log_gap3(t14, t15))  # d2/dxi dxi
 
 
 @kernel(inputs=4, outputs=10)
 def _upper_tail(address, size):
-    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 79, with 2 exp, 1 log1p, 2 negated, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_gap, 1 nonzero, 1 rest, 1 share."""
+    """Minus the log of P(Y > y), and its derivatives in the predictors. Operations: 76, with 2 exp, 1 log1p, 2 negated, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_gap, 1 log_gap3, 1 nonzero, 1 rest, 1 share."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -392,38 +388,37 @@ def _upper_tail(address, size):
         t2 = 1.0 / exp(eta_sigma)
         t3 = t1 * t1
         t4 = t2 * t2
-        t5 = t2 * t1
-        t6 = t2 * t3
-        t7 = t3 * t1
-        t8 = y - eta_mu
-        t9 = t2 * t0 * t8
-        t10 = log1p(t9)
-        t11 = t1 * t10
-        t12 = -t11
-        t13 = exp(t12)
-        t14 = log1mexp_slope(t13)
-        t15 = rest(t9)
-        t16 = t2 * (t14 * t15)
-        t17 = share(t9)
-        t18 = t14 * t17
-        t19 = log_gap(negated(t17), negated(t10))
-        t20 = t14 * t19
-        t21 = log1mexp_curve(t13)
-        t22 = t15 * t15
-        t23 = t14 * t22
-        t24 = t18 * t15
-        t25 = t23 * t8
+        t5 = t3 * t1
+        t6 = y - eta_mu
+        t7 = t0 * t2 * t6
+        t8 = log1p(t7)
+        t9 = t1 * t8
+        t10 = -t9
+        t11 = exp(t10)
+        t12 = log1mexp_slope(t11)
+        t13 = rest(t7)
+        t14 = share(t7)
+        t15 = t12 * t14
+        t16 = negated(t14)
+        t17 = negated(t8)
+        t18 = log_gap(t16, t17)
+        t19 = log1mexp_curve(t11)
+        t20 = t13 * t13
+        t21 = t12 * t20
+        t22 = t19 * t14
+        t23 = t14 * t14
+        t24 = t3 * t3 * (t19 * (t18 * t18)) + 2.0 * t5 * (t12 * log_gap3(t16, t17))
 
-        block[4 * ROW + i] = -select(t11 > 50.0, t12, log1mexp(t13))  # -log P(Y > y)
-        block[5 * ROW + i] = -t16  # d/dmu
-        block[6 * ROW + i] = -(t1 * t18)  # d/dsigma
-        block[7 * ROW + i] = -(t3 * t20)  # d/dxi
-        block[8 * ROW + i] = -(t4 * (t21 * t22) + t0 * t4 * t23)  # d2/dmu dmu
-        block[9 * ROW + i] = t16 - t2 * t24 - t5 * (t17 * t15 * t21)  # d2/dsigma dmu
-        block[10 * ROW + i] = t1 * t24 - t3 * (t21 * (t17 * t17))  # d2/dsigma dsigma
-        block[11 * ROW + i] = t4 * t25 - t6 * (t15 * t21 * t19)  # d2/dxi dmu
-        block[12 * ROW + i] = t3 * t18 - t7 * (t17 * t21 * t19) - t5 * t25  # d2/dxi dsigma
-        block[13 * ROW + i] = 2.0 * t7 * t20 - t3 * t3 * (t21 * (t19 * t19)) - t6 * (t24 * t8)  # d2/dxi dxi
+        block[4 * ROW + i] = -select(t9 > 50.0, t10, log1mexp(t11))  # -log P(Y > y)
+        block[5 * ROW + i] = -(t2 * (t12 * t13))  # d/dmu
+        block[6 * ROW + i] = -(t1 * t15)  # d/dsigma
+        block[7 * ROW + i] = -(t3 * (t12 * t18))  # d/dxi
+        block[8 * ROW + i] = -(t4 * (t19 * t20) + t0 * t4 * t21)  # d2/dmu dmu
+        block[9 * ROW + i] = t2 * t21 - t2 * t1 * (t22 * t13)  # d2/dsigma dmu
+        block[10 * ROW + i] = t1 * (t15 * t13) - t3 * (t19 * t23)  # d2/dsigma dsigma
+        block[11 * ROW + i] = t4 * (t21 * t6) - t2 * t3 * (t19 * t13 * t18)  # d2/dxi dmu
+        block[12 * ROW + i] = t3 * (t12 * t23) - t5 * (t22 * t18)  # d2/dxi dsigma
+        block[13 * ROW + i] = -t24  # d2/dxi dxi
 
 
 @kernel(inputs=4, outputs=2)
@@ -478,7 +473,7 @@ def _quantile(address, size):
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 66, with 9 absolute, 3 exp, 1 expm1, 2 loggamma."""
+    """The mean and the variance. Operations: 63, with 9 absolute, 3 exp, 1 expm1, 2 loggamma."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -495,9 +490,9 @@ def _moments(address, size):
         t1 = 1.0 / eta_xi
         t2 = loggamma(1.0 - eta_xi)
         t3 = expm1(t2)
-        t4 = absolute(eta_xi)
-        t5 = 1.0 / absolute(eta_xi - 1.0)
-        t6 = 1.0 + t4
+        t4 = 1.0 / absolute(eta_xi - 1.0)
+        t5 = absolute(eta_xi)
+        t6 = 1.0 + t5
         t7 = eta_xi < 1.0
         t8 = 2.0 * eta_xi
         t9 = loggamma(1.0 - t8)
@@ -505,16 +500,15 @@ def _moments(address, size):
         t11 = exp(t2)
         t12 = t11 * t11
         t13 = t10 - t12
-        t14 = t1 * t1 * (t0 * t0)
-        t15 = (1.0 + 2.0 * t4) / absolute(t8 - 1.0) * absolute(t9)
-        t16 = t12 * (1.0 + 2.0 * (t5 * t6 * absolute(t2))) + t10 * (1.0 + t15)
-        t17 = select(t14 * absolute(t13) > 1e-06 * (t14 * t16), select(t7, t14 * t13, nan), nan)
-        t18 = eta_xi * eta_mu
-        t19 = t1 * (t0 * t3 + t18)
-        t20 = 1e-06 / t4 * (t0 * t5 * t6 * absolute(t3) + absolute(t18))
+        t14 = (1.0 + 2.0 * t5) / absolute(t8 - 1.0) * absolute(t9)
+        t15 = t12 * (1.0 + 2.0 * (t4 * t6 * absolute(t2))) + t10 * (1.0 + t14)
+        t16 = select(t15 / absolute(t13) < 1000000.0, select(t7, t13 * (t1 * t1) * (t0 * t0), nan), nan)
+        t17 = eta_xi * eta_mu
+        t18 = t0 * t3 + t17
+        t19 = (t0 * t4 * t6 * absolute(t3) + absolute(t17)) / absolute(t18)
 
-        block[3 * ROW + i] = select(t7, select(absolute(t19) > t20, t19, nan), select(t0 * t1 > 0.0, inf, -inf))  # mean
-        block[4 * ROW + i] = select(eta_xi < 0.5, t17, inf)  # variance
+        block[3 * ROW + i] = select(t7, select(t19 < 1000000.0, t1 * t18, nan), select(t0 * t1 > 0.0, inf, -inf))  # mean
+        block[4 * ROW + i] = select(eta_xi < 0.5, t16, inf)  # variance
 
 
 code = FamilyCode(

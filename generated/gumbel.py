@@ -120,10 +120,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.0  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 0.0)  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -247,7 +250,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 12, with 2 absolute, 1 exp."""
+    """The mean and the variance. Operations: 11, with 2 absolute, 1 exp."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -258,10 +261,11 @@ def _moments(address, size):
             eta_sigma = block[1 * ROW + i]
 
         t0 = exp(eta_sigma)
-        t1 = 0.5772156649015329 * t0 + eta_mu
-        t2 = 5.772156649015329e-07 * t0 + 1e-06 * absolute(eta_mu)
+        t1 = 0.5772156649015329 * t0
+        t2 = t1 + eta_mu
+        t3 = (t1 + absolute(eta_mu)) / absolute(t2) < 1000000.0
 
-        block[2 * ROW + i] = select(absolute(t1) > t2, t1, nan)  # mean
+        block[2 * ROW + i] = select(t3, t2, nan)  # mean
         block[3 * ROW + i] = 1.6449340668482264 * (t0 * t0)  # variance
 
 

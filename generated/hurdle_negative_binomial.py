@@ -218,13 +218,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 3, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 10, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = select(y == 0.0, 0.0, factorial_rest(y))  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, select(y == 0.0, 0.0, factorial_rest(y)))  # constant
 
 
 @kernel(inputs=3, outputs=1)
@@ -237,66 +237,7 @@ def _breaks(address, size):
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 116, with 9 absolute, 5 exp, 1 expm1, 2 negated, 3 expit, 1 softplus."""
-    block = doubles(address)
-    eta_mu = block[0 * ROW]
-    eta_alpha = block[1 * ROW]
-    eta_pi = block[2 * ROW]
-    for i in range(size):
-        if VARIES[0]:
-            eta_mu = block[0 * ROW + i]
-        if VARIES[1]:
-            eta_alpha = block[1 * ROW + i]
-        if VARIES[2]:
-            eta_pi = block[2 * ROW + i]
-
-        t0 = exp(eta_alpha)
-        t1 = 1.0 / t0
-        t2 = expit(negated(eta_pi))
-        t3 = exp(eta_mu)
-        t4 = eta_alpha + eta_mu
-        t5 = softplus(t4)
-        t6 = -(t1 * t5)
-        t7 = 1.0 / expm1(t6)
-        t8 = expit(negated(t4))
-        t9 = exp(t6)
-        t10 = t0 * t3
-        t11 = 1.0 + (t3 + t10)
-        t12 = 1.0 - t9 * t8 * t11
-        t13 = t3 * (t7 * t7)
-        t14 = absolute(-(t2 * (t8 * t12)))
-        t15 = absolute(t8)
-        t16 = 1.0 + absolute(eta_alpha) + absolute(eta_mu)
-        t17 = exp(t4)
-        t18 = exp(-t4)
-        t19 = absolute(t5)
-        t20 = t16 * t17 * t18 * t19
-        t21 = 1.0 + t1 * t20
-        t22 = t9 * t11 * t15 * t21 + t9 * t16 * t17 * t18 * t11 * t15
-        t23 = t13 * t16 * t17 * t18
-        t24 = 1e-06 * (t13 * (1.0 + t22) * absolute(t2 * t8)) + 2e-06 * (t23 * t14)
-        t25 = t24 + 1e-06 * (t23 * t15 * absolute(-(t2 * t12)))
-        t26 = t8 * t8
-        t27 = t5 - t10 + t0 * (t3 * t5)
-        t28 = t13 * t9
-        t29 = t28 * t26
-        t30 = absolute(t2 * t27)
-        t31 = t29 * t30
-        t32 = t29 * (t10 + t20 + t0 * (t3 * t16 * t17 * t18 * t19))
-        t33 = 1e-06 * t1 * (t31 * t21) + 1e-06 * (t1 * absolute(t2)) * t32
-        t34 = t33 + 4e-06 * t1 * (t28 * t16 * t17 * t18 * t26 * t30)
-
-        block[3 * ROW + i] = select(t13 * t14 > t25, t2 * (t13 * t8 * t12), nan)  # mu, mu
-        block[4 * ROW + i] = select(t1 * t31 > t34, t2 * t1 * (t29 * t27), nan)  # alpha, mu
-        block[5 * ROW + i] = nan  # alpha, alpha
-        block[6 * ROW + i] = 0.0  # pi, mu
-        block[7 * ROW + i] = 0.0  # pi, alpha
-        block[8 * ROW + i] = t2 * expit(eta_pi)  # pi, pi
-
-
-@kernel(inputs=3, outputs=2)
-def _moments(address, size):
-    """The mean and the variance. Operations: 61, with 7 absolute, 4 exp, 1 expm1, 1 negated, 1 expit, 1 softplus."""
+    """The expected information in the predictors. Operations: 81, with 6 absolute, 5 exp, 1 expm1, 2 negated, 3 expit, 1 softplus."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_alpha = block[1 * ROW]
@@ -311,25 +252,71 @@ def _moments(address, size):
 
         t0 = expit(negated(eta_pi))
         t1 = exp(eta_alpha)
-        t2 = absolute(t0)
-        t3 = 1e-06 * t2
-        t4 = exp(eta_mu)
-        t5 = eta_alpha + eta_mu
-        t6 = expm1(-(1.0 / t1 * softplus(t5)))
-        t7 = 1.0 / t6
-        t8 = t7 * t7
-        t9 = 1.0 + absolute(eta_alpha) + absolute(eta_mu)
-        t10 = exp(t5)
-        t11 = exp(-t5)
-        t12 = absolute(t6)
-        t13 = t4 * t8
-        t14 = t13 * t9 * t10 * t11
-        t15 = 1.0 + (t4 + t1 * t4)
-        t16 = t7 * t15 + t0 * t13
-        t17 = t8 * t9 * t10 * t11 * t12 * absolute(t15) + 2.0 * t2 * t14
+        t2 = 1.0 / t1
+        t3 = exp(eta_mu)
+        t4 = eta_alpha + eta_mu
+        t5 = expit(negated(t4))
+        t6 = softplus(t4)
+        t7 = -(t2 * t6)
+        t8 = 1.0 / expm1(t7)
+        t9 = t8 * t8
+        t10 = exp(t7)
+        t11 = t1 * t3
+        t12 = 1.0 + (t3 + t11)
+        t13 = t10 * t5 * t12
+        t14 = absolute(t5)
+        t15 = 1.0 + absolute(eta_alpha) + absolute(eta_mu)
+        t16 = exp(t4)
+        t17 = exp(-t4)
+        t18 = absolute(t6)
+        t19 = t15 * t16 * t17
+        t20 = t19 * t18
+        t21 = t2 * t20
+        t22 = t10 * t12 * t14 * (1.0 + t21) + t19 * t10 * t12 * t14
+        t23 = (1.0 + t22) / absolute(t13 - 1.0) + 3.0 * t19 < 1000000.0
+        t24 = t6 - t11 + t1 * (t3 * t6)
+        t25 = (t11 + t20 + t1 * (t3 * t15 * t16 * t17 * t18)) / absolute(t24)
 
-        block[3 * ROW + i] = select(t4 * absolute(t0 * t7) > t3 * (t14 * t12), -(t0 * (t4 * t7)), nan)  # mean
-        block[4 * ROW + i] = select(t4 * absolute(t0 * t16) > t3 * (t4 * t17), -(t0 * (t4 * t16)), nan)  # variance
+        block[3 * ROW + i] = select(t23, t0 * (t3 * t5 * t9 * (1.0 - t13)), nan)  # mu, mu
+        block[4 * ROW + i] = select(t21 + t25 + 4.0 * t19 < 1000000.0, t2 * t0 * (t3 * t10 * t9 * t24 * (t5 * t5)), nan)  # alpha, mu
+        block[5 * ROW + i] = nan  # alpha, alpha
+        block[6 * ROW + i] = 0.0  # pi, mu
+        block[7 * ROW + i] = 0.0  # pi, alpha
+        block[8 * ROW + i] = t0 * expit(eta_pi)  # pi, pi
+
+
+@kernel(inputs=3, outputs=2)
+def _moments(address, size):
+    """The mean and the variance. Operations: 54, with 6 absolute, 4 exp, 1 expm1, 1 negated, 1 expit, 1 softplus."""
+    block = doubles(address)
+    eta_mu = block[0 * ROW]
+    eta_alpha = block[1 * ROW]
+    eta_pi = block[2 * ROW]
+    for i in range(size):
+        if VARIES[0]:
+            eta_mu = block[0 * ROW + i]
+        if VARIES[1]:
+            eta_alpha = block[1 * ROW + i]
+        if VARIES[2]:
+            eta_pi = block[2 * ROW + i]
+
+        t0 = expit(negated(eta_pi))
+        t1 = exp(eta_alpha)
+        t2 = exp(eta_mu)
+        t3 = eta_alpha + eta_mu
+        t4 = expm1(-(1.0 / t1 * softplus(t3)))
+        t5 = 1.0 / t4
+        t6 = 1.0 + absolute(eta_alpha) + absolute(eta_mu)
+        t7 = exp(t3)
+        t8 = exp(-t3)
+        t9 = 1.0 + (t2 + t1 * t2)
+        t10 = t5 * t5
+        t11 = t2 * t10
+        t12 = t5 * t9 + t0 * t11
+        t13 = t10 * t6 * t7 * t8 * absolute(t9) * absolute(t4) + 2.0 * absolute(t0) * (t11 * t6 * t7 * t8)
+
+        block[3 * ROW + i] = select(t6 * t7 * t8 < 1000000.0, -(t0 * (t2 * t5)), nan)  # mean
+        block[4 * ROW + i] = select(t13 / absolute(t12) < 1000000.0, -(t0 * (t2 * t12)), nan)  # variance
 
 
 code = FamilyCode(

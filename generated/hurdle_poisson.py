@@ -71,7 +71,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=3, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 25, with 1 exp, 1 floor, 1 negated, 1 log1mexp, 1 log_fitted, 2 softplus, 1 times, 1 factorial_rest."""
+    """Minus the log density. Operations: 25, with 1 exp, 1 floor, 2 negated, 1 log1mexp, 1 log_fitted, 2 softplus, 1 times, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -85,16 +85,17 @@ def _nll(address, size):
             eta_pi = block[2 * ROW + i]
 
         t0 = exp(eta_mu)
-        t1 = t0 + select(eta_mu < -50.0, eta_mu, log1mexp(t0))
-        t2 = y + times(y, log_fitted(y, 1.0, t0, eta_mu, t0 - y))
-        t3 = select(y == 0.0, softplus(negated(eta_pi)), softplus(eta_pi) + t1 + (factorial_rest(y) - t2))
+        t1 = softplus(eta_pi) + select(eta_mu < -50.0, eta_mu, log1mexp(t0))
+        t2 = negated(y - t0)
+        t3 = t2 - times(y, log_fitted(y, 1.0, t0, eta_mu, t2))
+        t4 = select(y == 0.0, softplus(negated(eta_pi)), t1 + (t3 + factorial_rest(y)))
 
-        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t3)  # nll
+        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t4)  # nll
 
 
 @kernel(inputs=3, outputs=6)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 28, with 1 exp, 1 negated, 2 expit, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_fitted, 2 softplus, 1 times."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 28, with 1 exp, 2 negated, 2 expit, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_fitted, 2 softplus, 1 times."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -111,27 +112,28 @@ def _density(address, size):
         t1 = expit(eta_pi)
         t2 = expit(t0)
         t3 = exp(eta_mu)
-        t4 = t3 + select(eta_mu < -50.0, eta_mu, log1mexp(t3))
-        t5 = y + times(y, log_fitted(y, 1.0, t3, eta_mu, t3 - y))
-        t6 = y == 0.0
+        t4 = softplus(eta_pi) + select(eta_mu < -50.0, eta_mu, log1mexp(t3))
+        t5 = negated(y - t3)
+        t6 = t5 - times(y, log_fitted(y, 1.0, t3, eta_mu, t5))
+        t7 = y == 0.0
 
-        block[3 * ROW + i] = select(t6, softplus(t0), softplus(eta_pi) + t4 - t5)  # nll less constant
-        block[4 * ROW + i] = select(t6, 0.0, t3 + log1mexp_slope(t3) - y)  # d/dmu
-        block[5 * ROW + i] = select(t6, -t2, t1)  # d/dpi
-        block[6 * ROW + i] = select(t6, 0.0, t3 + log1mexp_curve(t3))  # d2/dmu dmu
+        block[3 * ROW + i] = select(t7, softplus(t0), t4 + t6)  # nll less constant
+        block[4 * ROW + i] = select(t7, 0.0, t3 + log1mexp_slope(t3) - y)  # d/dmu
+        block[5 * ROW + i] = select(t7, -t2, t1)  # d/dpi
+        block[6 * ROW + i] = select(t7, 0.0, t3 + log1mexp_curve(t3))  # d2/dmu dmu
         block[7 * ROW + i] = 0.0  # d2/dpi dmu
         block[8 * ROW + i] = t1 * t2  # d2/dpi dpi
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 3, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 10, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = select(y == 0.0, 0.0, factorial_rest(y))  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, select(y == 0.0, 0.0, factorial_rest(y)))  # constant
 
 
 @kernel(inputs=2, outputs=1)
@@ -144,7 +146,7 @@ def _breaks(address, size):
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 27, with 2 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
+    """The expected information in the predictors. Operations: 22, with 1 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_pi = block[1 * ROW]
@@ -159,18 +161,15 @@ def _information(address, size):
         t2 = -t1
         t3 = 1.0 / expm1(t2)
         t4 = (1.0 + t1) * exp(t2)
-        t5 = 1.0 - t4
-        t6 = t1 * (t3 * t3)
-        t7 = t6 * absolute(-(t0 * t5)) > 1e-06 * absolute(t0) * (t6 * (1.0 + t4))
 
-        block[2 * ROW + i] = select(t7, t0 * (t6 * t5), nan)  # mu, mu
+        block[2 * ROW + i] = select((1.0 + t4) / absolute(t4 - 1.0) < 1000000.0, t0 * (t1 * (t3 * t3) * (1.0 - t4)), nan)  # mu, mu
         block[3 * ROW + i] = 0.0  # pi, mu
-        block[4 * ROW + i] = t0 * expit(eta_pi)  # pi, pi
+        block[4 * ROW + i] = expit(eta_pi) * t0  # pi, pi
 
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 35, with 4 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
+    """The mean and the variance. Operations: 30, with 3 absolute, 2 exp, 1 expm1, 1 negated, 2 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_pi = block[1 * ROW]
@@ -188,11 +187,10 @@ def _moments(address, size):
         t5 = 1.0 / t4
         t6 = t1 * t2
         t7 = t2 * exp(t3)
-        t8 = t2 * (t5 * t5)
-        t9 = 1e-06 * absolute(t0) * (t8 * (t7 + absolute(t1) * t2 + absolute(t4)))
+        t8 = (t7 + absolute(t1) * t2 + absolute(t4)) / absolute(t4 + t7 - t6)
 
         block[2 * ROW + i] = -(t0 * (t2 * t5))  # mean
-        block[3 * ROW + i] = select(t8 * absolute(t0 * (t4 + t7 - t6)) > t9, t0 * (t8 * (t6 - t4 - t7)), nan)  # variance
+        block[3 * ROW + i] = select(t8 < 1000000.0, t0 * (t2 * (t5 * t5) * (t6 - t4 - t7)), nan)  # variance
 
 
 @kernel(inputs=1, outputs=3)

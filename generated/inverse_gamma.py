@@ -116,27 +116,25 @@ def _density(address, size):
         t0 = exp(eta_shape)
         t1 = eta_scale - eta_shape
         t2 = t1 - log(y)
-        t3 = t0 * expm1(t2)
-        t4 = t0 * t2
-        t5 = t0 * exp(t1) / y
+        t3 = t0 * t2
 
         block[3 * ROW + i] = stirling(t0) - 0.5 * eta_shape + t0 * exp_tail2(t2)  # nll less constant
-        block[4 * ROW + i] = t3  # d/dscale
-        block[5 * ROW + i] = stirling_slope(t0) - 0.5 - t4  # d/dshape
-        block[6 * ROW + i] = t5  # d2/dscale dscale
-        block[7 * ROW + i] = t3 - t5  # d2/dshape dscale
-        block[8 * ROW + i] = t0 + stirling_curve(t0) - t4  # d2/dshape dshape
+        block[4 * ROW + i] = t0 * expm1(t2)  # d/dscale
+        block[5 * ROW + i] = stirling_slope(t0) - 0.5 - t3  # d/dshape
+        block[6 * ROW + i] = t0 * exp(t1) / y  # d2/dscale dscale
+        block[7 * ROW + i] = -t0  # d2/dshape dscale
+        block[8 * ROW + i] = t0 + stirling_curve(t0) - t3  # d2/dshape dshape
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 + log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -157,7 +155,7 @@ def _information(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 26, with 1 absolute, 2 exp, 1 expm1."""
+    """The mean and the variance. Operations: 22, with 1 absolute, 2 exp, 1 expm1."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_shape = block[1 * ROW]
@@ -169,15 +167,13 @@ def _moments(address, size):
 
         t0 = 1.0 / expm1(eta_shape)
         t1 = exp(eta_shape)
-        t2 = t0 * t0
-        t3 = t1 - 2.0
-        t4 = 1.0 / t3
-        t5 = exp(eta_scale)
-        t6 = t5 * t5
-        t7 = t2 / absolute(t3) * t6 > 1e-06 * (t2 * (t4 * t4) * (2.0 + t1)) * t6
+        t2 = t1 - 2.0
+        t3 = 1.0 / t2
+        t4 = exp(eta_scale)
+        t5 = select(t3 * t3 * (2.0 + t1) * absolute(t2) < 1000000.0, t3 * (t0 * t0) * (t4 * t4), nan)
 
-        block[2 * ROW + i] = select(t1 > 1.0, t0 * t5, inf)  # mean
-        block[3 * ROW + i] = select(t1 > 2.0, select(t7, t2 * t4 * t6, nan), inf)  # variance
+        block[2 * ROW + i] = select(t1 > 1.0, t0 * t4, inf)  # mean
+        block[3 * ROW + i] = select(t1 > 2.0, t5, inf)  # variance
 
 
 @kernel(inputs=1, outputs=3)

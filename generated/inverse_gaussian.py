@@ -68,7 +68,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=3, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 20, with 2 exp, 1 log."""
+    """Minus the log density. Operations: 19, with 2 exp, 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -81,17 +81,15 @@ def _nll(address, size):
         if VARIES[2]:
             eta_lam = block[2 * ROW + i]
 
-        t0 = exp(eta_mu)
-        t1 = 1.0 / t0
-        t2 = y - t0
-        t3 = 1.5 * log(y) + 0.5 * exp(eta_lam) * (t1 * t1) * (t2 * t2 / y)
+        t0 = 1.0 / exp(eta_mu) * y - 1.0
+        t1 = 1.5 * log(y) + 0.5 * exp(eta_lam) * (t0 * t0 / y)
 
-        block[3 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 - 0.5 * eta_lam + t3)  # nll
+        block[3 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 - 0.5 * eta_lam + t1)  # nll
 
 
 @kernel(inputs=3, outputs=6)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 33, with 2 exp."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 22, with 2 exp."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -106,33 +104,29 @@ def _density(address, size):
 
         t0 = exp(eta_lam)
         t1 = 0.5 * t0
-        t2 = exp(eta_mu)
-        t3 = 1.0 / t2
-        t4 = t3 * t3
-        t5 = 1.0 / y
-        t6 = y - t2
-        t7 = t5 * (t6 * t6)
-        t8 = t1 * t4 * t7
-        t9 = t5 * (2.0 * y - 2.0 * t2)
-        t10 = -(t0 * t4 * t7 + t1 * t3 * t9)
+        t2 = 1.0 / exp(eta_mu)
+        t3 = t2 * y - 1.0
+        t4 = t1 * (t3 * t3 / y)
+        t5 = t1 * t2 * (2.0 * t2 * y - 2.0)
+        t6 = -t5
 
-        block[3 * ROW + i] = t8 - 0.5 * eta_lam  # nll less constant
-        block[4 * ROW + i] = t10  # d/dmu
-        block[5 * ROW + i] = t8 - 0.5  # d/dlam
-        block[6 * ROW + i] = t0 * t5 + 2.0 * t0 * t4 * t7 + 1.5 * t0 * t3 * t9  # d2/dmu dmu
-        block[7 * ROW + i] = t10  # d2/dlam dmu
-        block[8 * ROW + i] = t8  # d2/dlam dlam
+        block[3 * ROW + i] = t4 - 0.5 * eta_lam  # nll less constant
+        block[4 * ROW + i] = t6  # d/dmu
+        block[5 * ROW + i] = t4 - 0.5  # d/dlam
+        block[6 * ROW + i] = t0 * (t2 * t2) * y + t5  # d2/dmu dmu
+        block[7 * ROW + i] = t6  # d2/dlam dmu
+        block[8 * ROW + i] = t4  # d2/dlam dlam
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 3, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 7, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + 1.5 * log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 + 1.5 * log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)

@@ -121,7 +121,7 @@ def _nll(address, size):
 
 @kernel(inputs=5, outputs=15)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 108, with 1 asinh, 2 exp, 1 log1p, 1 sqrt, 1 rest, 1 share."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 106, with 1 asinh, 2 exp, 1 log1p, 1 sqrt, 1 rest, 1 share."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -148,54 +148,56 @@ def _density(address, size):
         t5 = t0 * t0
         t6 = t2 * t5
         t7 = t0 * (t2 * t1)
-        t8 = 2.0 * t2
-        t9 = 0.5 * t7
-        t10 = t1 * t5
-        t11 = y - eta_mu
-        t12 = asinh(t1 * t11)
-        t13 = t0 * t12
-        t14 = eta_skew + t13
-        t15 = t11 * t11
-        t16 = t2 * t15
-        t17 = 1.0 + t16
-        t18 = 1.0 / sqrt(t17)
-        t19 = 2.0 * eta_skew + 2.0 * t0 * t12
-        t20 = t4 * (t18 * t19)
-        t21 = rest(t16)
-        t22 = 2.0 * eta_mu - 2.0 * y
-        t23 = t18 * t11
-        t24 = t4 * (t23 * t19)
-        t25 = share(t16)
-        t26 = 0.5 * t0 * (t19 * t12)
-        t27 = 1.0 / t17
-        t28 = t21 * t21
-        t29 = t19 * (t18 * t18 * t18)
-        t30 = t2 * t21 + t6 * t27 - 0.5 * (t2 * t2) * (t28 * (t22 * t22))
-        t31 = t28 * (t8 * y - t8 * eta_mu) + t6 * (t11 * t27) + t20
+        t8 = 0.5 * t7
+        t9 = t1 * t5
+        t10 = y - eta_mu
+        t11 = asinh(t1 * t10)
+        t12 = t0 * t11
+        t13 = eta_skew + t12
+        t14 = t10 * t10
+        t15 = t2 * t14
+        t16 = 1.0 + t15
+        t17 = 1.0 / sqrt(t16)
+        t18 = 2.0 * eta_skew + 2.0 * t0 * t11
+        t19 = t4 * (t17 * t18)
+        t20 = 2.0 * eta_mu - 2.0 * y
+        t21 = rest(t15)
+        t22 = t17 * t10
+        t23 = t4 * (t22 * t18)
+        t24 = share(t15)
+        t25 = 0.5 * t0 * (t18 * t11)
+        t26 = 1.0 / t16
+        t27 = t21 * t21
+        t28 = t17 * t17 * t17
+        t29 = t2 * t21 + t6 * t26 - 0.5 * (t2 * t2) * (t27 * (t20 * t20))
+        t30 = t18 * t28
 
-        block[5 * ROW + i] = eta_sigma - eta_tail + (0.5 * (t14 * t14) + 0.5 * log1p(t16))  # nll less constant
-        block[6 * ROW + i] = 0.5 * t2 * (t21 * t22) - t20  # d/dmu
-        block[7 * ROW + i] = 1.0 - (t24 + t25)  # d/dsigma
-        block[8 * ROW + i] = t14  # d/dskew
-        block[9 * ROW + i] = t26 - 1.0  # d/dtail
-        block[10 * ROW + i] = t30 + 0.25 * t7 * (t29 * t22)  # d2/dmu dmu
-        block[11 * ROW + i] = t31 - t9 * (t29 * t15)  # d2/dsigma dmu
-        block[12 * ROW + i] = 2.0 * (t21 * t25) + t6 * (t27 * t15) + t24 - t9 * (t29 * (t15 * t11))  # d2/dsigma dsigma
-        block[13 * ROW + i] = -(t3 * t18)  # d2/dskew dmu
-        block[14 * ROW + i] = -(t3 * t23)  # d2/dskew dsigma
+        block[5 * ROW + i] = eta_sigma - eta_tail + (0.5 * (t13 * t13) + 0.5 * log1p(t15))  # nll less constant
+        block[6 * ROW + i] = 0.5 * t2 * (t20 * t21) - t19  # d/dmu
+        block[7 * ROW + i] = 1.0 - (t23 + t24)  # d/dsigma
+        block[8 * ROW + i] = t13  # d/dskew
+        block[9 * ROW + i] = t25 - 1.0  # d/dtail
+        block[10 * ROW + i] = t29 + 0.25 * t7 * (t18 * t20 * t28)  # d2/dmu dmu
+        block[11 * ROW + i] = t6 * (t10 * t26) - t2 * (t20 * t27) + t19 - t8 * (t30 * t14)  # d2/dsigma dmu
+        block[12 * ROW + i] = 2.0 * (t21 * t24) + t6 * (t26 * t14) + t23 - t8 * (t30 * (t14 * t10))  # d2/dsigma dsigma
+        block[13 * ROW + i] = -(t3 * t17)  # d2/dskew dmu
+        block[14 * ROW + i] = -(t3 * t22)  # d2/dskew dsigma
         block[15 * ROW + i] = 1.0  # d2/dskew dskew
-        block[16 * ROW + i] = -(t20 + t10 * (t18 * t12))  # d2/dtail dmu
-        block[17 * ROW + i] = -(t24 + t10 * (t23 * t12))  # d2/dtail dsigma
-        block[18 * ROW + i] = t13  # d2/dtail dskew
-        block[19 * ROW + i] = t26 + t5 * (t12 * t12)  # d2/dtail dtail
+        block[16 * ROW + i] = -(t19 + t9 * (t17 * t11))  # d2/dtail dmu
+        block[17 * ROW + i] = -(t23 + t9 * (t22 * t11))  # d2/dtail dsigma
+        block[18 * ROW + i] = t12  # d2/dtail dskew
+        block[19 * ROW + i] = t25 + t5 * (t11 * t11)  # d2/dtail dtail
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.9189385332046728  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 0.9189385332046728)  # constant
 
 
 @kernel(inputs=4, outputs=10)
@@ -403,7 +405,7 @@ def _quantile(address, size):
 
 @kernel(inputs=4, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 74, with 5 absolute, 8 exp, 1 expm1."""
+    """The mean and the variance. Operations: 72, with 5 absolute, 8 exp, 1 expm1."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -428,26 +430,24 @@ def _moments(address, size):
         t6 = exp(t3 + t4)
         t7 = t1 * absolute(eta_skew)
         t8 = t0 * (1.0 + (t3 + t7))
-        t9 = t0 * t0
-        t10 = exp(t2 + t4)
-        t11 = t10 * t10
-        t12 = exp(t2 - t4)
-        t13 = t12 * t12
-        t14 = 2.0 * t4
-        t15 = exp(t2 - t14)
-        t16 = exp(t2 + t14)
-        t17 = expm1(t2)
-        t18 = t11 + t13 - t15 - t16 + 2.0 * t17
-        t19 = 2.0 * t7
-        t20 = 1.0 + (t19 + 2.0 * t2)
-        t21 = 1.0 + (t2 + t19)
-        t22 = 2.0 * absolute(t17) + t11 * t20 + t13 * t20 + t21 * t15
-        t23 = t9 * absolute(t18) > 1e-06 * (t9 * (t22 + t21 * t16))
-        t24 = 0.5 * (t0 * t5) - 0.5 * (t0 * t6) + eta_mu
-        t25 = 5e-07 * (t8 * t6) + 5e-07 * (t8 * t5) + 1e-06 * absolute(eta_mu)
+        t9 = exp(t2 + t4)
+        t10 = t9 * t9
+        t11 = exp(t2 - t4)
+        t12 = t11 * t11
+        t13 = 2.0 * t4
+        t14 = exp(t2 - t13)
+        t15 = exp(t2 + t13)
+        t16 = expm1(t2)
+        t17 = t10 + t12 - t14 - t15 + 2.0 * t16
+        t18 = 2.0 * t7
+        t19 = 1.0 + (t18 + 2.0 * t2)
+        t20 = 1.0 + (t2 + t18)
+        t21 = 2.0 * absolute(t16) + t10 * t19 + t12 * t19 + t20 * t14
+        t22 = 0.5 * (t0 * t5) - 0.5 * (t0 * t6) + eta_mu
+        t23 = 0.5 * (t8 * t6) + 0.5 * (t8 * t5) + absolute(eta_mu)
 
-        block[4 * ROW + i] = select(absolute(t24) > t25, t24, nan)  # mean
-        block[5 * ROW + i] = select(t23, 0.25 * (t9 * t18), nan)  # variance
+        block[4 * ROW + i] = select(t23 / absolute(t22) < 1000000.0, t22, nan)  # mean
+        block[5 * ROW + i] = select((t21 + t20 * t15) / absolute(t17) < 1000000.0, 0.25 * (t17 * (t0 * t0)), nan)  # variance
 
 
 code = FamilyCode(

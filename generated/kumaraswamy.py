@@ -124,18 +124,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 5, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = log(y)  # constant
+        block[1 * ROW + i] = select((y >= 1.0) | (y <= 0.0), inf, log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 89, with 8 absolute, 1 exp, 1 expm1, 1 sqrt, 1 digamma_positive, 1 trigamma_positive."""
+    """The expected information in the predictors. Operations: 72, with 7 absolute, 1 exp, 1 expm1, 1 sqrt, 1 digamma_positive, 1 trigamma_positive."""
     block = doubles(address)
     eta_b = block[1 * ROW]
     for i in range(size):
@@ -143,35 +143,28 @@ def _information(address, size):
             eta_b = block[1 * ROW + i]
 
         t0 = exp(eta_b)
-        t1 = t0 - 2.0
-        t2 = 1.0 / t1
-        t3 = digamma_positive(t0)
-        t4 = t0 * (t3 * t3)
-        t5 = t0 * t3
-        t6 = 6.926587978818394 * t0
-        t7 = trigamma_positive(t0)
-        t8 = t0 * t7
-        t9 = 6.0 * t0 + 9.869604401089358 * t0 + 6.0 * t4 + 1.999067542846312 * t0
-        t10 = t9 - 12.0 * t5 - t6 - 6.0 * t8 + 6.926587978818394 * t5
-        t11 = t2 * (t10 - 12.0)
-        t12 = t0 * absolute(t3)
-        t13 = t9 + 6.0 * (t0 * absolute(t7)) + 12.0 * t12 + t6 + 6.926587978818394 * t12
-        t14 = t0 + t4 + 0.33317792380771866 * t0 - t8 - 2.0 * t5
-        t15 = t14 - 1.1544313298030657 * t0 + 1.6449340668482264 * t0
-        t16 = t2 * t2 * (2.0 + t0) * absolute(t15 + 1.1544313298030657 * t5 - 2.0)
-        t17 = 1e-06 * ((12.0 + t13) / absolute(t1)) + 6e-06 * t16
-        t18 = select(absolute(t11) > t17, 0.16666666666666666 * t11, nan)
-        t19 = expm1(eta_b)
-        t20 = 1.0 / t19
-        t21 = t3 * t20
-        t22 = 1.0 / t0
-        t23 = t21 - t22 + 0.5772156649015329 * t20
-        t24 = t22 + 0.5772156649015329 / absolute(t19) + absolute(t21)
-        t25 = t0 * t24
-        t26 = (sqrt(t18) > 1e-06 * t25) | (t25 < 1000000.0 * (t0 * absolute(t23)))
+        t1 = digamma_positive(t0)
+        t2 = t0 * t1
+        t3 = 6.926587978818394 * t0
+        t4 = trigamma_positive(t0)
+        t5 = 6.0 * t0 + 9.869604401089358 * t0 + 6.0 * (t0 * (t1 * t1))
+        t6 = t5 + 1.999067542846312 * t0
+        t7 = t6 - 12.0 * t2 - t3 - 6.0 * (t0 * t4) + 6.926587978818394 * t2
+        t8 = t7 - 12.0
+        t9 = t0 - 2.0
+        t10 = 1.0 / t9
+        t11 = t0 * absolute(t1)
+        t12 = t6 + 6.0 * (t0 * absolute(t4)) + 12.0 * t11 + t3 + 6.926587978818394 * t11
+        t13 = (12.0 + t12) / absolute(t8) + t10 * t10 * (2.0 + t0) * absolute(t9)
+        t14 = select(t13 < 1000000.0, 0.16666666666666666 * (t8 * t10), nan)
+        t15 = expm1(eta_b)
+        t16 = 1.0 / t15
+        t17 = t2 * t16 + 0.5772156649015329 * (t0 * t16)
+        t18 = 1e-06 * (t0 * absolute(t1 * t16)) + 5.772156649015329e-07 * (t0 / absolute(t15))
+        t19 = 1e-06 + t18
 
-        block[2 * ROW + i] = t18  # a, a
-        block[3 * ROW + i] = select(t26, -(t0 * t23), nan)  # b, a
+        block[2 * ROW + i] = t14  # a, a
+        block[3 * ROW + i] = select((sqrt(t14) > t19) | (absolute(t17 - 1.0) > t19), 1.0 - t17, nan)  # b, a
         block[4 * ROW + i] = 1.0  # b, b
 
 
@@ -278,7 +271,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 134, with 14 absolute, 6 exp, 3 log1p, 2 negated, 3 softplus, 2 loggamma_positive, 5 stirling_above_one."""
+    """The mean and the variance. Operations: 129, with 14 absolute, 6 exp, 3 log1p, 2 negated, 3 softplus, 2 loggamma_positive, 5 stirling_above_one."""
     block = doubles(address)
     eta_a = block[0 * ROW]
     eta_b = block[1 * ROW]
@@ -293,43 +286,40 @@ def _moments(address, size):
         t2 = stirling_above_one(t1)
         t3 = softplus(eta_b)
         t4 = loggamma_positive(t1)
-        t5 = exp(t4)
-        t6 = 2.0 * t0
-        t7 = 1.0 / exp(eta_a)
-        t8 = 1.0 + t7
-        t9 = loggamma_positive(t8)
-        t10 = stirling_above_one(t1 + t7)
-        t11 = log1p(1.0 / t1 * t7)
-        t12 = t7 + t9 - t10 - 0.5 * t11 - t7 * t11 - t3 * t7 - t0 * t11
-        t13 = exp(t2 + t12)
-        t14 = absolute(t10)
-        t15 = absolute(t11)
-        t16 = t7 + t14 + 0.5 * t15 + t7 * t15 + absolute(t3) * t7
-        t17 = 1.0 + absolute(t2) + (t16 + t0 * t15 + absolute(t9))
-        t18 = 2.0 * t7
-        t19 = 1.0 + t18
-        t20 = stirling_above_one(t19)
-        t21 = stirling_above_one(t1 + t18)
-        t22 = log1p(t0 / t19)
-        t23 = softplus(negated(eta_a - 0.6931471805599453))
-        t24 = t20 - t21 - 0.5 * t22 - t0 * t22 - t0 * t23 - 2.0 * (t7 * t22)
-        t25 = exp(t0 + t24)
-        t26 = log1p(t0 / t8)
-        t27 = stirling_above_one(t8)
-        t28 = softplus(negated(eta_a))
-        t29 = 2.0 * t27 - (t26 + 2.0 * t10) - 2.0 * (t7 * t26) - t6 * t26
-        t30 = exp(t4 + t6 + (t29 - t6 * t28))
-        t31 = t25 - t30
-        t32 = absolute(t22)
-        t33 = 0.5 * t32 + t0 * t32 + t0 * absolute(t23) + 2.0 * (t7 * t32)
-        t34 = t25 * (t1 + (t33 + absolute(t20) + absolute(t21)))
-        t35 = absolute(t26)
-        t36 = t35 + 2.0 * absolute(t27) + 2.0 * t14 + 2.0 * (t7 * t35)
-        t37 = 1.0 + (t6 + absolute(t4)) + (t36 + t6 * t35 + t6 * absolute(t28))
-        t38 = t5 * absolute(t31) > 1e-06 * t5 * (t34 + t30 * t37)
+        t5 = 2.0 * t0
+        t6 = 1.0 / exp(eta_a)
+        t7 = 1.0 + t6
+        t8 = loggamma_positive(t7)
+        t9 = stirling_above_one(t1 + t6)
+        t10 = log1p(1.0 / t1 * t6)
+        t11 = t6 + t8 - t9 - 0.5 * t10 - t6 * t10 - t3 * t6 - t0 * t10
+        t12 = absolute(t9)
+        t13 = absolute(t10)
+        t14 = t6 + t12 + 0.5 * t13 + t6 * t13 + absolute(t3) * t6
+        t15 = absolute(t2) + (t14 + t0 * t13 + absolute(t8)) < 1000000.0
+        t16 = 2.0 * t6
+        t17 = 1.0 + t16
+        t18 = stirling_above_one(t17)
+        t19 = stirling_above_one(t1 + t16)
+        t20 = log1p(t0 / t17)
+        t21 = softplus(negated(eta_a - 0.6931471805599453))
+        t22 = t18 - t19 - 0.5 * t20 - t0 * t20 - t0 * t21 - 2.0 * (t6 * t20)
+        t23 = exp(t0 + t22)
+        t24 = log1p(t0 / t7)
+        t25 = stirling_above_one(t7)
+        t26 = softplus(negated(eta_a))
+        t27 = 2.0 * t25 - (t24 + 2.0 * t9) - 2.0 * (t6 * t24) - t5 * t24
+        t28 = exp(t4 + t5 + (t27 - t5 * t26))
+        t29 = t23 - t28
+        t30 = absolute(t20)
+        t31 = 0.5 * t30 + t0 * t30 + t0 * absolute(t21) + 2.0 * (t6 * t30)
+        t32 = t23 * (t1 + (t31 + absolute(t18) + absolute(t19)))
+        t33 = absolute(t24)
+        t34 = t33 + 2.0 * absolute(t25) + 2.0 * t12 + 2.0 * (t6 * t33)
+        t35 = 1.0 + (t5 + absolute(t4)) + (t34 + t5 * t33 + t5 * absolute(t26))
 
-        block[2 * ROW + i] = select(t13 > 1e-06 * (t13 * t17), t13, nan)  # mean
-        block[3 * ROW + i] = select(t38, t5 * t31, nan)  # variance
+        block[2 * ROW + i] = select(t15, exp(t2 + t11), nan)  # mean
+        block[3 * ROW + i] = select((t32 + t28 * t35) / absolute(t29) < 1000000.0, exp(t4) * t29, nan)  # variance
 
 
 code = FamilyCode(

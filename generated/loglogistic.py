@@ -126,13 +126,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 5, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -263,7 +263,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 58, with 6 absolute, 4 exp, 1 expm1, 2 loggamma, 2 loggamma_positive."""
+    """The mean and the variance. Operations: 52, with 6 absolute, 4 exp, 1 expm1, 2 loggamma, 2 loggamma_positive."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_shape = block[1 * ROW]
@@ -290,13 +290,10 @@ def _moments(address, size):
         t14 = t8 / absolute(t10) * absolute(t11) + absolute(t9)
         t15 = t13 * (1.0 + (2.0 * t4 + 2.0 * t5)) + t12 * (1.0 + t14)
         t16 = exp(eta_scale)
-        t17 = t3 * t16
-        t18 = select(t17 > 1e-06 * (t3 * (1.0 + (t4 + t5))) * t16, t17, nan)
-        t19 = t16 * t16
-        t20 = select(absolute(t13 - t12) * t19 > 1e-06 * t15 * t19, select(t6, (t12 - t13) * t19, nan), nan)
+        t17 = select(t15 / absolute(t13 - t12) < 1000000.0, select(t6, (t12 - t13) * (t16 * t16), nan), nan)
 
-        block[2 * ROW + i] = select(t6, t18, inf)  # mean
-        block[3 * ROW + i] = select(t0 < 0.5, t20, inf)  # variance
+        block[2 * ROW + i] = select(t6, select(t4 + t5 < 1000000.0, t3 * t16, nan), inf)  # mean
+        block[3 * ROW + i] = select(t0 < 0.5, t17, inf)  # variance
 
 
 code = FamilyCode(

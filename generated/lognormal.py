@@ -122,13 +122,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.9189385332046728 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.9189385332046728 + log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -258,7 +258,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 27, with 2 absolute, 3 exp, 1 expm1."""
+    """The mean and the variance. Operations: 18, with 1 absolute, 3 exp, 1 expm1."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -271,15 +271,10 @@ def _moments(address, size):
         t0 = exp(eta_sigma)
         t1 = t0 * t0
         t2 = 0.5 * t1
-        t3 = expm1(t1)
-        t4 = absolute(t3)
-        t5 = exp(t2 + eta_mu)
-        t6 = absolute(eta_mu)
-        t7 = exp(t1 + 2.0 * eta_mu)
-        t8 = t4 * t7 > 1e-06 * t4 * (t7 * (1.0 + t1 + 2.0 * t6))
+        t3 = absolute(eta_mu)
 
-        block[2 * ROW + i] = select(t5 > 1e-06 * (t5 * (1.0 + t2 + t6)), t5, nan)  # mean
-        block[3 * ROW + i] = select(t8, t3 * t7, nan)  # variance
+        block[2 * ROW + i] = select(t2 + t3 < 1000000.0, exp(t2 + eta_mu), nan)  # mean
+        block[3 * ROW + i] = select(t1 + 2.0 * t3 < 1000000.0, expm1(t1) * exp(t1 + 2.0 * eta_mu), nan)  # variance
 
 
 @kernel(inputs=1, outputs=3)

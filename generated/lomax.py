@@ -121,10 +121,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.0  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0), inf, 0.0)  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -244,7 +247,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 27, with 1 absolute, 2 exp, 1 expm1."""
+    """The mean and the variance. Operations: 23, with 1 absolute, 2 exp, 1 expm1."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_shape = block[1 * ROW]
@@ -256,15 +259,13 @@ def _moments(address, size):
 
         t0 = 1.0 / expm1(eta_shape)
         t1 = exp(eta_shape)
-        t2 = t1 - 2.0
-        t3 = 1.0 / t2
-        t4 = t1 * (t0 * t0)
-        t5 = exp(eta_scale)
-        t6 = t5 * t5
-        t7 = t4 / absolute(t2) * t6 > 1e-06 * (t4 * (t3 * t3) * (2.0 + t1)) * t6
+        t2 = 2.0 / t1
+        t3 = 1.0 / (1.0 - t2)
+        t4 = exp(eta_scale)
+        t5 = select(t3 * t3 / absolute(t3) * (1.0 + t2) < 1000000.0, t3 * (t0 * t0) * (t4 * t4), nan)
 
-        block[2 * ROW + i] = select(t1 > 1.0, t0 * t5, inf)  # mean
-        block[3 * ROW + i] = select(t1 > 2.0, select(t7, t4 * t3 * t6, nan), inf)  # variance
+        block[2 * ROW + i] = select(t1 > 1.0, t0 * t4, inf)  # mean
+        block[3 * ROW + i] = select(t1 > 2.0, t5, inf)  # variance
 
 
 code = FamilyCode(

@@ -127,18 +127,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 2, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 6, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = 0.22579135264472744 + log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, 0.22579135264472744 + log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 14, with 2 absolute, 1 exp, 1 trigamma_positive."""
+    """The expected information in the predictors. Operations: 12, with 2 absolute, 1 exp, 1 trigamma_positive."""
     block = doubles(address)
     eta_m = block[1 * ROW]
     for i in range(size):
@@ -146,20 +146,18 @@ def _information(address, size):
             eta_m = block[1 * ROW + i]
 
         t0 = exp(eta_m)
-        t1 = t0 * t0
-        t2 = trigamma_positive(t0)
-        t3 = 1.0 / t0
-        t4 = t2 - t3
-        t5 = t1 * (t3 + absolute(t2)) < 1000000.0 * (t1 * absolute(t4))
+        t1 = trigamma_positive(t0)
+        t2 = 1.0 / t0
+        t3 = t1 - t2
 
         block[2 * ROW + i] = t0  # omega, omega
         block[3 * ROW + i] = 0.0  # m, omega
-        block[4 * ROW + i] = select(t5, t1 * t4, nan)  # m, m
+        block[4 * ROW + i] = select((t2 + absolute(t1)) / absolute(t3) < 1000000.0, t3 * (t0 * t0), nan)  # m, m
 
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 60, with 5 absolute, 4 exp, 1 negated, 2 sqrt, 1 softplus, 2 stirling."""
+    """The mean and the variance. Operations: 55, with 5 absolute, 4 exp, 1 negated, 2 sqrt, 1 softplus, 2 stirling."""
     block = doubles(address)
     eta_omega = block[0 * ROW]
     eta_m = block[1 * ROW]
@@ -174,22 +172,19 @@ def _moments(address, size):
         t2 = stirling(t0)
         t3 = softplus(negated(0.6931471805599453 + eta_m))
         t4 = t0 * t3
-        t5 = exp(t1 + 0.5 * eta_m - t2 + t4 - 0.5) / sqrt(t0)
-        t6 = absolute(t1)
-        t7 = absolute(t2)
-        t8 = absolute(eta_m)
-        t9 = t0 * absolute(t3)
-        t10 = exp(eta_m - 2.0 * t2 + 2.0 * t1 + 2.0 * t4 - 1.0)
-        t11 = t10 / t0
-        t12 = t11 * (2.0 + (t8 + 2.0 * t6 + 2.0 * t7 + 2.0 * t9))
-        t13 = exp(eta_omega)
-        t14 = sqrt(t13)
-        t15 = t5 * t14
-        t16 = 1e-06 * (t5 * (1.5 + (t6 + t7 + 0.5 * t8 + t9))) * t14
-        t17 = t13 - t11 * t13
+        t5 = absolute(t1)
+        t6 = absolute(t2)
+        t7 = absolute(eta_m)
+        t8 = t0 * absolute(t3)
+        t9 = exp(eta_m - 2.0 * t2 + 2.0 * t1 + 2.0 * t4 - 1.0)
+        t10 = t9 / t0
+        t11 = t10 * (2.0 + (t7 + 2.0 * t5 + 2.0 * t6 + 2.0 * t8))
+        t12 = exp(eta_omega)
+        t13 = exp(t1 + 0.5 * eta_m - t2 + t4 - 0.5) / sqrt(t0) * sqrt(t12)
+        t14 = t12 - t10 * t12
 
-        block[2 * ROW + i] = select(t15 > t16, t15, nan)  # mean
-        block[3 * ROW + i] = select(absolute(t17) > 1e-06 * t13 + 1e-06 * t12 * t13, t17, nan)  # variance
+        block[2 * ROW + i] = select(t5 + t6 + 0.5 * t7 + t8 < 999999.5, t13, nan)  # mean
+        block[3 * ROW + i] = select((t12 + t11 * t12) / absolute(t14) < 1000000.0, t14, nan)  # variance
 
 
 @kernel(inputs=1, outputs=3)

@@ -161,18 +161,18 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 8, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = factorial_rest(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, factorial_rest(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 20, with 3 absolute, 3 exp, 1 negated, 1 expit."""
+    """The expected information in the predictors. Operations: 16, with 2 absolute, 3 exp, 1 negated, 1 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_alpha = block[1 * ROW]
@@ -182,13 +182,10 @@ def _information(address, size):
         if VARIES[1]:
             eta_alpha = block[1 * ROW + i]
 
-        t0 = exp(eta_mu)
-        t1 = eta_alpha + eta_mu
-        t2 = expit(negated(t1))
-        t3 = t0 * absolute(t2)
-        t4 = t3 * (1.0 + absolute(eta_alpha) + absolute(eta_mu))
+        t0 = eta_alpha + eta_mu
+        t1 = (1.0 + absolute(eta_alpha) + absolute(eta_mu)) * exp(t0)
 
-        block[2 * ROW + i] = select(t3 > 1e-06 * (t4 * exp(t1) * exp(-t1)), t0 * t2, nan)  # mu, mu
+        block[2 * ROW + i] = select(t1 * exp(-t0) < 1000000.0, exp(eta_mu) * expit(negated(t0)), nan)  # mu, mu
         block[3 * ROW + i] = 0.0  # alpha, mu
         block[4 * ROW + i] = nan  # alpha, alpha
 

@@ -120,10 +120,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 0.9189385332046728  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 0.9189385332046728)  # constant
 
 
 @kernel(inputs=2, outputs=3)

@@ -19,7 +19,7 @@ from math import inf
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import absolute, exp, floor, log, select
+from symlik.numerics.elementary import absolute, exp, floor, log, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log_fitted, times
@@ -58,7 +58,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=2, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 15, with 1 exp, 1 floor, 1 log_fitted, 1 times, 1 factorial_rest."""
+    """Minus the log density. Operations: 15, with 1 exp, 1 floor, 1 negated, 1 log_fitted, 1 times, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -69,14 +69,15 @@ def _nll(address, size):
             eta_mu = block[1 * ROW + i]
 
         t0 = exp(eta_mu)
-        t1 = y + times(y, log_fitted(y, 1.0, t0, eta_mu, t0 - y))
+        t1 = negated(y - t0)
+        t2 = t1 - times(y, log_fitted(y, 1.0, t0, eta_mu, t1))
 
-        block[2 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t0 + (factorial_rest(y) - t1))  # nll
+        block[2 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t2 + factorial_rest(y))  # nll
 
 
 @kernel(inputs=2, outputs=3)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 6, with 1 exp, 1 log_fitted, 1 times."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 7, with 1 exp, 1 negated, 1 log_fitted, 1 times."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -87,22 +88,22 @@ def _density(address, size):
             eta_mu = block[1 * ROW + i]
 
         t0 = exp(eta_mu)
-        t1 = t0 - y
+        t1 = negated(y - t0)
 
-        block[2 * ROW + i] = t0 - (y + times(y, log_fitted(y, 1.0, t0, eta_mu, t1)))  # nll less constant
-        block[3 * ROW + i] = t1  # d/dmu
+        block[2 * ROW + i] = t1 - times(y, log_fitted(y, 1.0, t0, eta_mu, t1))  # nll less constant
+        block[3 * ROW + i] = t0 - y  # d/dmu
         block[4 * ROW + i] = t0  # d2/dmu dmu
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 8, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = factorial_rest(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, factorial_rest(y))  # constant
 
 
 @kernel(inputs=1, outputs=1)

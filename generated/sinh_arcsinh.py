@@ -125,7 +125,7 @@ def _nll(address, size):
 
 @kernel(inputs=5, outputs=15)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 235, with 1 asinh, 1 cosh, 2 exp, 1 log1p, 1 negated, 1 sinh, 1 sqrt, 2 expit, 1 rest, 1 share, 2 softplus."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 232, with 1 asinh, 1 cosh, 2 exp, 1 log1p, 1 negated, 1 sinh, 1 sqrt, 2 expit, 1 rest, 1 share, 2 softplus."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -153,88 +153,90 @@ def _density(address, size):
         t6 = t0 * (t2 * t1)
         t7 = 0.5 * t6
         t8 = 4.0 * t5
-        t9 = 2.0 * t2
-        t10 = 4.0 * t3
-        t11 = t1 * t4
-        t12 = 4.0 * t11
-        t13 = y - eta_mu
-        t14 = asinh(t1 * t13)
-        t15 = eta_skew - t0 * t14
-        t16 = sinh(t15)
-        t17 = t16 * t16
-        t18 = t13 * t13
-        t19 = t2 * t18
-        t20 = 2.0 * eta_skew - 2.0 * t0 * t14
-        t21 = negated(t20)
-        t22 = 0.5 * t17 + 0.5 * log1p(t19) - 0.5 * softplus(t20)
-        t23 = 1.0 + t19
-        t24 = 1.0 / sqrt(t23)
-        t25 = expit(t21)
-        t26 = t24 * t25
-        t27 = t3 * t26
-        t28 = expit(t20)
-        t29 = t24 * t28
-        t30 = t3 * t29
-        t31 = cosh(t15)
-        t32 = t3 * (t24 * t31 * t16)
-        t33 = 2.0 * eta_mu - 2.0 * y
-        t34 = rest(t19)
-        t35 = t27 - t30 + t32
-        t36 = t3 * (t26 * t13)
-        t37 = t3 * (t29 * t13)
-        t38 = t24 * t13
-        t39 = t3 * (t38 * t31 * t16)
-        t40 = share(t19)
-        t41 = t36 - t37 + t39
-        t42 = t31 * t16
-        t43 = t0 * (t28 * t14) - t0 * (t25 * t14) - t0 * (t14 * t31 * t16)
-        t44 = t34 * t34
-        t45 = t31 * t31
-        t46 = 1.0 / t23
-        t47 = t45 * t46
-        t48 = t17 * t46
-        t49 = t24 * t24 * t24
-        t50 = t28 * t49
-        t51 = t28 * t25
-        t52 = t51 * t46
-        t53 = t25 * t49
-        t54 = t42 * t49
-        t55 = t2 * t34 - 0.5 * (t2 * t2) * (t44 * (t33 * t33)) + t5 * t47
-        t56 = t55 + t5 * t48 + t7 * (t50 * t33) - t8 * t52 - t7 * (t53 * t33)
-        t57 = t44 * (t9 * y - t9 * eta_mu) + t30 - t27 + t5 * (t13 * t45 * t46)
-        t58 = t57 + t5 * (t13 * t17 * t46) + t6 * (t53 * t18) - t6 * (t50 * t18)
-        t59 = t18 * t13
-        t60 = 2.0 * (t34 * t40) + t5 * (t47 * t18) + t5 * (t48 * t18)
-        t61 = t60 + t6 * (t53 * t59) + t37 - t6 * (t50 * t59) - t36
-        t62 = t29 * t25
-        t63 = t62 * t13
-        t64 = t24 * t14
-        t65 = t38 * t14
-        t66 = t14 * t14
+        t9 = 4.0 * t3
+        t10 = t1 * t4
+        t11 = 4.0 * t10
+        t12 = y - eta_mu
+        t13 = asinh(t1 * t12)
+        t14 = eta_skew - t0 * t13
+        t15 = sinh(t14)
+        t16 = t15 * t15
+        t17 = t12 * t12
+        t18 = t2 * t17
+        t19 = 2.0 * eta_skew - 2.0 * t0 * t13
+        t20 = negated(t19)
+        t21 = 0.5 * t16 + 0.5 * log1p(t18) - 0.5 * softplus(t19)
+        t22 = 1.0 + t18
+        t23 = 1.0 / sqrt(t22)
+        t24 = expit(t20)
+        t25 = t23 * t24
+        t26 = t3 * t25
+        t27 = expit(t19)
+        t28 = t23 * t27
+        t29 = t3 * t28
+        t30 = cosh(t14)
+        t31 = t3 * (t23 * t30 * t15)
+        t32 = 2.0 * eta_mu - 2.0 * y
+        t33 = rest(t18)
+        t34 = t26 - t29 + t31
+        t35 = t3 * (t25 * t12)
+        t36 = t3 * (t28 * t12)
+        t37 = t23 * t12
+        t38 = t3 * (t37 * t30 * t15)
+        t39 = share(t18)
+        t40 = t35 - t36 + t38
+        t41 = t30 * t15
+        t42 = t0 * (t27 * t13) - t0 * (t24 * t13) - t0 * (t13 * t30 * t15)
+        t43 = t33 * t33
+        t44 = t30 * t30
+        t45 = 1.0 / t22
+        t46 = t44 * t45
+        t47 = t16 * t45
+        t48 = t23 * t23 * t23
+        t49 = t27 * t48
+        t50 = t27 * t24
+        t51 = t50 * t45
+        t52 = t24 * t48
+        t53 = t41 * t48
+        t54 = t2 * t33 - 0.5 * (t2 * t2) * (t43 * (t32 * t32)) + t5 * t46
+        t55 = t54 + t5 * t47 + t7 * (t49 * t32) - t8 * t51 - t7 * (t52 * t32)
+        t56 = t29 - t2 * (t32 * t43) - t26 + t5 * (t12 * t44 * t45)
+        t57 = t56 + t5 * (t12 * t16 * t45) + t6 * (t52 * t17) - t6 * (t49 * t17)
+        t58 = t17 * t12
+        t59 = 2.0 * (t33 * t39) + t5 * (t46 * t17) + t5 * (t47 * t17)
+        t60 = t59 + t6 * (t52 * t58) + t36 - t6 * (t49 * t58) - t35
+        t61 = t28 * t24
+        t62 = t61 * t12
+        t63 = t23 * t13
+        t64 = t37 * t13
+        t65 = t13 * t13
 
-        block[5 * ROW + i] = eta_sigma - eta_tail + (t22 - 0.5 * softplus(t21))  # nll less constant
-        block[6 * ROW + i] = t35 + 0.5 * t2 * (t33 * t34)  # d/dmu
-        block[7 * ROW + i] = 1.0 + (t41 - t40)  # d/dsigma
-        block[8 * ROW + i] = t25 - t28 + t42  # d/dskew
-        block[9 * ROW + i] = t43 - 1.0  # d/dtail
-        block[10 * ROW + i] = t56 - t7 * (t54 * t33)  # d2/dmu dmu
-        block[11 * ROW + i] = t58 - t32 + t6 * (t54 * t18) - t8 * (t51 * t13 * t46)  # d2/dsigma dmu
-        block[12 * ROW + i] = t61 + t6 * (t54 * t59) - t39 - t8 * (t52 * t18)  # d2/dsigma dsigma
-        block[13 * ROW + i] = t3 * (t24 * t45) + t3 * (t24 * t17) - t10 * t62  # d2/dskew dmu
-        block[14 * ROW + i] = t3 * (t38 * t45) + t3 * (t38 * t17) - t10 * t63  # d2/dskew dsigma
-        block[15 * ROW + i] = t17 + t45 - 4.0 * t51  # d2/dskew dskew
-        block[16 * ROW + i] = t35 - t11 * (t64 * t45) - t11 * (t64 * t17) + t12 * (t62 * t14)  # d2/dtail dmu
-        block[17 * ROW + i] = t41 - t11 * (t65 * t45) - t11 * (t65 * t17) + t12 * (t63 * t14)  # d2/dtail dsigma
-        block[18 * ROW + i] = 4.0 * t0 * (t51 * t14) - (t0 * (t14 * t45) + t0 * (t14 * t17))  # d2/dtail dskew
-        block[19 * ROW + i] = t43 + t4 * (t45 * t66) + t4 * (t17 * t66) - 4.0 * t4 * (t51 * t66)  # d2/dtail dtail
+        block[5 * ROW + i] = eta_sigma - eta_tail + (t21 - 0.5 * softplus(t20))  # nll less constant
+        block[6 * ROW + i] = t34 + 0.5 * t2 * (t32 * t33)  # d/dmu
+        block[7 * ROW + i] = 1.0 + (t40 - t39)  # d/dsigma
+        block[8 * ROW + i] = t24 - t27 + t41  # d/dskew
+        block[9 * ROW + i] = t42 - 1.0  # d/dtail
+        block[10 * ROW + i] = t55 - t7 * (t53 * t32)  # d2/dmu dmu
+        block[11 * ROW + i] = t57 - t31 + t6 * (t53 * t17) - t8 * (t50 * t12 * t45)  # d2/dsigma dmu
+        block[12 * ROW + i] = t60 + t6 * (t53 * t58) - t38 - t8 * (t51 * t17)  # d2/dsigma dsigma
+        block[13 * ROW + i] = t3 * (t23 * t44) + t3 * (t23 * t16) - t9 * t61  # d2/dskew dmu
+        block[14 * ROW + i] = t3 * (t37 * t44) + t3 * (t37 * t16) - t9 * t62  # d2/dskew dsigma
+        block[15 * ROW + i] = t16 + t44 - 4.0 * t50  # d2/dskew dskew
+        block[16 * ROW + i] = t34 - t10 * (t63 * t44) - t10 * (t63 * t16) + t11 * (t61 * t13)  # d2/dtail dmu
+        block[17 * ROW + i] = t40 - t10 * (t64 * t44) - t10 * (t64 * t16) + t11 * (t62 * t13)  # d2/dtail dsigma
+        block[18 * ROW + i] = 4.0 * t0 * (t50 * t13) - (t0 * (t13 * t44) + t0 * (t13 * t16))  # d2/dtail dskew
+        block[19 * ROW + i] = t42 + t4 * (t44 * t65) + t4 * (t16 * t65) - 4.0 * t4 * (t50 * t65)  # d2/dtail dtail
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 1.612085713764618  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 1.612085713764618)  # constant
 
 
 @kernel(inputs=5, outputs=15)

@@ -110,7 +110,7 @@ def _nll(address, size):
 
 @kernel(inputs=4, outputs=10)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 122, with 2 exp, 1 log1p, 5 negated, 1 expit, 2 log_gap, 1 ratio, 1 rest, 1 share, 1 softplus, 2 stirling, 2 stirling_curve, 2 stirling_slope."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 113, with 2 exp, 1 log1p, 5 negated, 1 expit, 2 log_gap, 1 ratio, 1 rest, 1 share, 1 softplus, 2 stirling, 2 stirling_curve, 2 stirling_slope."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -137,52 +137,55 @@ def _density(address, size):
         t8 = softplus(t7)
         t9 = eta_sigma - stirling(t6) - 0.5 * (t2 * t8) + stirling(t5)
         t10 = 0.5 * t1
-        t11 = expit(t7)
-        t12 = 0.5 * (t2 * log_gap(negated(t11), negated(t8)))
-        t13 = ratio(t2, t6)
-        t14 = stirling_slope(t6)
-        t15 = t1 * t1
-        t16 = 2.0 * t1
-        t17 = 2.0 * t4
-        t18 = t13 * t13
-        t19 = 0.5 * (t2 * (t11 * t11)) - t12 - 0.5 * (t14 * (t13 - 0.5 * t18))
-        t20 = t19 - 0.25 * (t18 * stirling_curve(t6)) + stirling_curve(t5)
-        t21 = y - eta_mu
-        t22 = t4 * (t21 * t21)
-        t23 = log1p(t22)
-        t24 = rest(t22)
-        t25 = 2.0 * eta_mu - 2.0 * y
-        t26 = t24 * t25
-        t27 = share(t22)
-        t28 = t5 * log_gap(negated(t27), negated(t23))
-        t29 = t24 * t24
-        t30 = t29 * (t25 * t25)
-        t31 = t24 * t27
-        t32 = t27 * t27
+        t11 = 0.5 * t4
+        t12 = expit(t7)
+        t13 = 0.5 * (t2 * log_gap(negated(t12), negated(t8)))
+        t14 = ratio(t2, t6)
+        t15 = stirling_slope(t6)
+        t16 = t1 * t1
+        t17 = t14 * t14
+        t18 = 0.5 * (t2 * (t12 * t12)) - t13 - 0.5 * (t15 * (t14 - 0.5 * t17))
+        t19 = t18 - 0.25 * (t17 * stirling_curve(t6)) + stirling_curve(t5)
+        t20 = y - eta_mu
+        t21 = t4 * (t20 * t20)
+        t22 = log1p(t21)
+        t23 = rest(t21)
+        t24 = 2.0 * eta_mu - 2.0 * y
+        t25 = t23 * t24
+        t26 = share(t21)
+        t27 = t5 * log_gap(negated(t26), negated(t22))
+        t28 = t23 * t23
+        t29 = t28 * (t24 * t24)
+        t30 = t24 * t28
+        t31 = t23 * t26
+        t32 = t26 * t26
 
-        block[4 * ROW + i] = t9 + (0.5 * t23 + t5 * t23)  # nll less constant
-        block[5 * ROW + i] = t10 * t26 + 0.5 * t4 * t26  # d/dmu
-        block[6 * ROW + i] = 1.0 - (t27 + t2 * t27)  # d/dsigma
-        block[7 * ROW + i] = stirling_slope(t5) - (t12 + 0.5 * (t13 * t14)) + (t28 - 0.5 * t27)  # d/dnu
-        block[8 * ROW + i] = t1 * t24 + t4 * t24 - 0.5 * (t3 * t15) * t30 - 0.5 * (t15 * (t3 * t3)) * t30  # d2/dmu dmu
-        block[9 * ROW + i] = t29 * (t16 * y - t16 * eta_mu) + t29 * (t17 * y - t17 * eta_mu)  # d2/dsigma dmu
+        block[4 * ROW + i] = t9 + (0.5 * t22 + t5 * t22)  # nll less constant
+        block[5 * ROW + i] = t10 * t25 + t11 * t25  # d/dmu
+        block[6 * ROW + i] = 1.0 - (t26 + t2 * t26)  # d/dsigma
+        block[7 * ROW + i] = stirling_slope(t5) - (t13 + 0.5 * (t14 * t15)) + (t27 - 0.5 * t26)  # d/dnu
+        block[8 * ROW + i] = t1 * t23 + t4 * t23 - 0.5 * (t3 * t16) * t29 - 0.5 * (t16 * (t3 * t3)) * t29  # d2/dmu dmu
+        block[9 * ROW + i] = -(t1 * t30 + t4 * t30)  # d2/dsigma dmu
         block[10 * ROW + i] = 2.0 * t31 + 2.0 * t2 * t31  # d2/dsigma dsigma
-        block[11 * ROW + i] = t29 * (t4 * y - t4 * eta_mu) + t10 * (t31 * t25)  # d2/dnu dmu
+        block[11 * ROW + i] = t10 * (t31 * t24) - t11 * t30  # d2/dnu dmu
         block[12 * ROW + i] = t31 - t2 * t32  # d2/dnu dsigma
-        block[13 * ROW + i] = t20 + (t28 + 0.5 * t31 - t5 * t32)  # d2/dnu dnu
+        block[13 * ROW + i] = t19 + (t27 + 0.5 * t31 - t5 * t32)  # d2/dnu dnu
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 1.4189385332046727  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+        block[1 * ROW + i] = select((y >= inf) | (y <= -inf), inf, 1.4189385332046727)  # constant
 
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 51, with 4 absolute, 2 exp, 2 negated, 3 expit, 2 trigamma_positive."""
+    """The expected information in the predictors. Operations: 47, with 4 absolute, 2 exp, 2 negated, 3 expit, 2 trigamma_positive."""
     block = doubles(address)
     eta_sigma = block[1 * ROW]
     eta_nu = block[2 * ROW]
@@ -198,29 +201,26 @@ def _information(address, size):
         t3 = exp(eta_nu)
         t4 = expit(t0)
         t5 = expit(negated(eta_nu))
-        t6 = t3 * t3
-        t7 = 0.5 * t3
-        t8 = trigamma_positive(0.5 + t7)
-        t9 = trigamma_positive(t7)
-        t10 = 1.0 / t3
-        t11 = 5.0 + t3
-        t12 = t5 * t1
-        t13 = 0.16666666666666666 * (t12 * t10 * t11)
-        t14 = 0.25 * t9 - 0.25 * t8
-        t15 = 0.16666666666666666 * (t10 * t11 * absolute(t12))
-        t16 = t6 * (0.25 * absolute(t9) + 0.25 * absolute(t8) + t15)
+        t6 = 0.5 * t3
+        t7 = trigamma_positive(0.5 + t6)
+        t8 = trigamma_positive(t6)
+        t9 = 1.0 + 5.0 / t3
+        t10 = t5 * t1
+        t11 = 0.16666666666666666 * (t10 * t9)
+        t12 = 0.25 * t8 - 0.25 * t7
+        t13 = 0.25 * absolute(t8) + 0.25 * absolute(t7) + 0.16666666666666666 * (t9 * absolute(t10))
 
         block[3 * ROW + i] = 0.3333333333333333 * (t1 * (t2 * t2) * (1.0 + t3))  # mu, mu
         block[4 * ROW + i] = 0.0  # sigma, mu
         block[5 * ROW + i] = 2.0 * t4  # sigma, sigma
         block[6 * ROW + i] = 0.0  # nu, mu
         block[7 * ROW + i] = -(2.0 * (t5 * t4))  # nu, sigma
-        block[8 * ROW + i] = select(t6 * absolute(t13 - t14) > 1e-06 * t16, t6 * (t14 - t13), nan)  # nu, nu
+        block[8 * ROW + i] = select(t13 / absolute(t11 - t12) < 1000000.0, t3 * t3 * (t12 - t11), nan)  # nu, nu
 
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 21, with 1 absolute, 2 exp."""
+    """The mean and the variance. Operations: 19, with 1 absolute, 2 exp."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_sigma = block[1 * ROW]
@@ -235,14 +235,13 @@ def _moments(address, size):
 
         t0 = exp(eta_nu)
         t1 = t0 > 1.0
-        t2 = exp(eta_sigma)
-        t3 = t0 - 2.0
-        t4 = 1.0 / t3
-        t5 = t0 * (t2 * t2)
-        t6 = t5 / absolute(t3) > 1e-06 * (t5 * (t4 * t4) * (2.0 + t0))
+        t2 = 2.0 / t0
+        t3 = 1.0 / (1.0 - t2)
+        t4 = exp(eta_sigma)
+        t5 = select(t3 * t3 / absolute(t3) * (1.0 + t2) < 1000000.0, t3 * (t4 * t4), nan)
 
         block[3 * ROW + i] = select(t1, eta_mu, nan)  # mean
-        block[4 * ROW + i] = select(t0 > 2.0, select(t6, t5 * t4, nan), select(t1, inf, nan))  # variance
+        block[4 * ROW + i] = select(t0 > 2.0, t5, select(t1, inf, nan))  # variance
 
 
 code = FamilyCode(

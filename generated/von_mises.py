@@ -119,15 +119,21 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 0."""
+    """The part of the nll that has no parameter. Operations: 4."""
     block = doubles(address)
+    y = block[0 * ROW]
     for i in range(size):
-        block[1 * ROW + i] = 1.8378770664093456  # constant
+        if VARIES[0]:
+            y = block[0 * ROW + i]
+
+        t0 = (y > 3.141592653589793) | (y < -3.141592653589793)
+
+        block[1 * ROW + i] = select(t0, inf, 1.8378770664093456)  # constant
 
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 21, with 2 absolute, 1 exp, 1 bessel_ratio."""
+    """The expected information in the predictors. Operations: 19, with 2 absolute, 1 exp, 1 bessel_ratio."""
     block = doubles(address)
     eta_kappa = block[1 * ROW]
     for i in range(size):
@@ -136,15 +142,14 @@ def _information(address, size):
 
         t0 = exp(eta_kappa)
         t1 = bessel_ratio(t0)
-        t2 = t0 * t0
-        t3 = t1 * t1
-        t4 = 1.0 / t0
-        t5 = t3 + t1 * t4
-        t6 = t2 * absolute(t5 - 1.0) > 1e-06 * (t2 * (1.0 + (t3 + t4 * absolute(t1))))
+        t2 = t1 * t1
+        t3 = 1.0 / t0
+        t4 = t2 + t1 * t3
+        t5 = (1.0 + (t2 + t3 * absolute(t1))) / absolute(t4 - 1.0)
 
         block[2 * ROW + i] = t0 * t1  # mu, mu
         block[3 * ROW + i] = 0.0  # kappa, mu
-        block[4 * ROW + i] = select(t6, t2 * (1.0 - t5), nan)  # kappa, kappa
+        block[4 * ROW + i] = select(t5 < 1000000.0, t0 * t0 * (1.0 - t4), nan)  # kappa, kappa
 
 
 @kernel(inputs=1, outputs=3)

@@ -123,13 +123,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 log."""
+    """The part of the nll that has no parameter. Operations: 5, with 1 log."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = log(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y <= 0.0), inf, log(y))  # constant
 
 
 @kernel(inputs=2, outputs=3)
@@ -255,7 +255,7 @@ def _quantile(address, size):
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 23, with 1 absolute, 4 exp, 2 loggamma_positive."""
+    """The mean and the variance. Operations: 21, with 1 absolute, 4 exp, 2 loggamma_positive."""
     block = doubles(address)
     eta_scale = block[0 * ROW]
     eta_shape = block[1 * ROW]
@@ -270,11 +270,9 @@ def _moments(address, size):
         t2 = exp(loggamma_positive(1.0 + 2.0 * t0))
         t3 = t1 * t1
         t4 = exp(eta_scale)
-        t5 = t4 * t4
-        t6 = (t3 + t2) * t5 < 1000000.0 * absolute(t3 - t2) * t5
 
         block[2 * ROW + i] = t1 * t4  # mean
-        block[3 * ROW + i] = select(t6, (t2 - t3) * t5, nan)  # variance
+        block[3 * ROW + i] = select((t3 + t2) / absolute(t3 - t2) < 1000000.0, (t2 - t3) * (t4 * t4), nan)  # variance
 
 
 code = FamilyCode(

@@ -207,13 +207,13 @@ def _density(address, size):
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 3, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 10, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = select(y == 0.0, 0.0, factorial_rest(y))  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, select(y == 0.0, 0.0, factorial_rest(y)))  # constant
 
 
 @kernel(inputs=3, outputs=1)
@@ -226,7 +226,7 @@ def _breaks(address, size):
 
 @kernel(inputs=3, outputs=6)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 233, with 22 absolute, 5 exp, 2 expm1, 2 negated, 1 sqrt, 3 expit, 1 softplus."""
+    """The expected information in the predictors. Operations: 168, with 15 absolute, 5 exp, 2 expm1, 2 negated, 1 sqrt, 3 expit, 1 softplus."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_alpha = block[1 * ROW]
@@ -240,85 +240,72 @@ def _information(address, size):
             eta_pi = block[2 * ROW + i]
 
         t0 = expit(eta_pi)
-        t1 = exp(eta_alpha)
-        t2 = 1.0 / t1
-        t3 = expit(negated(eta_pi))
-        t4 = t3 * t3
-        t5 = absolute(t3)
-        t6 = t3 * t2 * t0
-        t7 = t3 * t0
-        t8 = 1e-06 * t2
-        t9 = t0 * t0
-        t10 = 1e-06 * t9
-        t11 = exp(eta_mu)
-        t12 = t11 * t11
-        t13 = eta_alpha + eta_mu
-        t14 = expit(negated(t13))
-        t15 = t14 * t14
-        t16 = softplus(t13)
-        t17 = t2 * t16
-        t18 = -t17
-        t19 = exp(t18)
-        t20 = t0 + t3 * t19
-        t21 = 1.0 / t20
-        t22 = t19 * t19
-        t23 = 1.0 / t11
-        t24 = t1 * t11
-        t25 = eta_mu - t17
-        t26 = expm1(t25)
-        t27 = t24 - t26
-        t28 = t15 * t23
-        t29 = t4 * (t15 * t21 * t22) + t3 * (t28 * t27)
-        t30 = absolute(eta_mu)
-        t31 = 1.0 + absolute(eta_alpha) + t30
-        t32 = exp(t13)
-        t33 = exp(-t13)
-        t34 = absolute(t16)
-        t35 = t31 * t32 * t33
-        t36 = t35 * t34
-        t37 = t2 * t36
-        t38 = t24 + (t37 + t30) / absolute(t25) * absolute(t26)
-        t39 = t21 * t21
-        t40 = 1.0 + t37
-        t41 = t19 * t40
-        t42 = absolute(t0) + t5 * t41
-        t43 = 1.0 / absolute(t20)
-        t44 = t15 * t31 * t32 * t33
-        t45 = t5 * (t28 * t38) + t4 * (t15 * t39 * t42 * t22) + t4 * (t15 * t22 * t43 * (1.0 + 2.0 * t2 * t36))
-        t46 = t45 + 2.0 * (t44 * t23 * absolute(t3 * t27)) + 2.0 * t4 * (t44 * t22 * t43)
-        t47 = select(t12 * absolute(t29) > 1e-06 * (t12 * t46), t12 * t29, nan)
-        t48 = t16 - t24 + t1 * (t11 * t16)
-        t49 = t19 * t11
-        t50 = t49 * t15
-        t51 = absolute(t7 * (t21 * t48))
-        t52 = t24 + t36 + t1 * (t11 * t31 * t32 * t33 * t34)
-        t53 = absolute(t7 * t21)
-        t54 = t8 * (t50 * t40 * t51) + t8 * (t50 * t52 * t53) + t8 * (t50 * t39 * t42 * absolute(t7 * t48))
-        t55 = t2 * (t50 * t51) > t54 + 2e-06 * t2 * (t50 * t31 * t32 * t33 * t51)
-        t56 = expm1(t18)
-        t57 = t21 * t56
-        t58 = t10 * (t39 * t42 * absolute(t3 * t56)) + t10 * (t35 * absolute(t3 * t21) * absolute(t56))
-        t59 = select(t9 * absolute(t3 * t57) > t58, -(t3 * t9 * t57), nan)
-        t60 = t21 * t14
-        t61 = absolute(t7 * t60)
-        t62 = absolute(t14)
-        t63 = 1e-06 * (t49 * t40 * t61) + 1e-06 * (t49 * t39 * t42 * absolute(t7 * t14))
-        t64 = t63 + 1e-06 * (t49 * t31 * t32 * t33 * t53 * t62)
-        t65 = absolute(t7 * (t60 * t48))
-        t66 = t8 * (t19 * t39 * t42 * absolute(t7 * (t14 * t48)))
-        t67 = t8 * (t41 * t65) + t8 * (t19 * t61 * t52) + t66 + t8 * (t19 * t31 * t32 * t33 * t51 * t62)
+        t1 = expit(negated(eta_pi))
+        t2 = exp(eta_alpha)
+        t3 = 1.0 / t2
+        t4 = t1 * t1
+        t5 = absolute(t1)
+        t6 = t1 * t0
+        t7 = t6 * t3
+        t8 = eta_alpha + eta_mu
+        t9 = expit(negated(t8))
+        t10 = t9 * t9
+        t11 = softplus(t8)
+        t12 = t3 * t11
+        t13 = -t12
+        t14 = exp(t13)
+        t15 = t0 + t1 * t14
+        t16 = 1.0 / t15
+        t17 = t14 * t14
+        t18 = exp(eta_mu)
+        t19 = 1.0 / t18
+        t20 = t2 * t18
+        t21 = eta_mu - t12
+        t22 = expm1(t21)
+        t23 = t20 - t22
+        t24 = t10 * t19
+        t25 = t4 * (t10 * t16 * t17) + t1 * (t24 * t23)
+        t26 = absolute(eta_mu)
+        t27 = 1.0 + absolute(eta_alpha) + t26
+        t28 = exp(t8)
+        t29 = exp(-t8)
+        t30 = absolute(t11)
+        t31 = t27 * t28 * t29
+        t32 = t31 * t30
+        t33 = t3 * t32
+        t34 = t20 + (t33 + t26) / absolute(t21) * absolute(t22)
+        t35 = t16 * t16
+        t36 = 1.0 + t33
+        t37 = absolute(t0) + t5 * (t14 * t36)
+        t38 = t10 * t17
+        t39 = absolute(t15)
+        t40 = 1.0 / t39
+        t41 = t31 * t10
+        t42 = t5 * (t24 * t34) + t4 * (t38 * t35 * t37) + t4 * (t38 * t40 * (1.0 + 2.0 * t3 * t32))
+        t43 = t42 + 2.0 * (t41 * t19 * absolute(t1 * t23)) + 2.0 * t4 * (t41 * t17 * t40)
+        t44 = select(t43 / absolute(t25) < 1000000.0, t25 * (t18 * t18), nan)
+        t45 = t11 - t20 + t2 * (t18 * t11)
+        t46 = t18 * t14
+        t47 = t35 * t37 * t39
+        t48 = (t20 + t32 + t2 * (t18 * t27 * t28 * t29 * t30)) / absolute(t45)
+        t49 = t33 + t47 + t48
+        t50 = select(t47 + t31 < 1000000.0, -(t1 * (t0 * t0) * (t16 * expm1(t13))), nan)
+        t51 = absolute(t6 * (t16 * t9))
+        t52 = t46 * t27 * t28 * t29 * absolute(t6 * t16) * absolute(t9)
+        t53 = 1e-06 * (t46 * t36 * t51) + 1e-06 * (t46 * t35 * t37 * absolute(t6 * t9))
+        t54 = t53 + 1e-06 * t52
 
-        block[3 * ROW + i] = t47  # mu, mu
-        block[4 * ROW + i] = select(t55, t6 * (t50 * t21 * t48), nan)  # alpha, mu
+        block[3 * ROW + i] = t44  # mu, mu
+        block[4 * ROW + i] = select(t49 + 2.0 * t31 < 1000000.0, t7 * (t46 * t10 * t16 * t45), nan)  # alpha, mu
         block[5 * ROW + i] = nan  # alpha, alpha
-        block[6 * ROW + i] = select((sqrt(t47 * t59) > t64) | (t49 * t61 > t64), -(t7 * (t49 * t21 * t14)), nan)  # pi, mu
-        block[7 * ROW + i] = select(t2 * (t19 * t65) > t67, t6 * (t19 * t21 * t14 * t48), nan)  # pi, alpha
-        block[8 * ROW + i] = t59  # pi, pi
+        block[6 * ROW + i] = select((sqrt(t44 * t50) > t54) | (t46 * t51 > t54), -(t6 * (t46 * t16 * t9)), nan)  # pi, mu
+        block[7 * ROW + i] = select(t49 + t31 < 1000000.0, t7 * (t14 * t16 * t9 * t45), nan)  # pi, alpha
+        block[8 * ROW + i] = t50  # pi, pi
 
 
 @kernel(inputs=3, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 25, with 3 absolute, 2 exp, 1 negated, 2 expit."""
+    """The mean and the variance. Operations: 20, with 2 absolute, 2 exp, 1 negated, 2 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_alpha = block[1 * ROW]
@@ -336,10 +323,10 @@ def _moments(address, size):
         t2 = exp(eta_mu)
         t3 = exp(eta_alpha) * t2
         t4 = 1.0 + (t3 + t1 * t2)
-        t5 = 1e-06 * absolute(t0) * (t2 * (1.0 + (t3 + absolute(t1) * t2)))
+        t5 = (1.0 + (t3 + absolute(t1) * t2)) / absolute(t4) < 1000000.0
 
         block[3 * ROW + i] = t0 * t2  # mean
-        block[4 * ROW + i] = select(t2 * absolute(t0 * t4) > t5, t0 * (t2 * t4), nan)  # variance
+        block[4 * ROW + i] = select(t5, t0 * (t2 * t4), nan)  # variance
 
 
 code = FamilyCode(

@@ -71,7 +71,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=3, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 25, with 1 exp, 1 floor, 1 negated, 1 log_add_exp, 1 log_fitted, 2 softplus, 1 times, 1 factorial_rest."""
+    """Minus the log density. Operations: 26, with 1 exp, 1 floor, 2 negated, 1 log_add_exp, 1 log_fitted, 2 softplus, 1 times, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -84,17 +84,19 @@ def _nll(address, size):
         if VARIES[2]:
             eta_pi = block[2 * ROW + i]
 
-        t0 = exp(eta_mu)
-        t1 = softplus(eta_pi) + t0
-        t2 = y + times(y, log_fitted(y, 1.0, t0, eta_mu, t0 - y))
-        t3 = select(y == 0.0, -log_add_exp(-t1, -softplus(negated(eta_pi))), t1 + (factorial_rest(y) - t2))
+        t0 = softplus(eta_pi)
+        t1 = exp(eta_mu)
+        t2 = log_add_exp(-(t0 + t1), -softplus(negated(eta_pi)))
+        t3 = negated(y - t1)
+        t4 = t3 - times(y, log_fitted(y, 1.0, t1, eta_mu, t3))
+        t5 = select(y == 0.0, -t2, t0 + (t4 + factorial_rest(y)))
 
-        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t3)  # nll
+        block[3 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, t5)  # nll
 
 
 @kernel(inputs=3, outputs=6)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 49, with 1 exp, 2 negated, 4 expit, 1 log_add_exp, 1 log_fitted, 2 softplus, 7 times."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 51, with 1 exp, 3 negated, 4 expit, 1 log_add_exp, 1 log_fitted, 2 softplus, 7 times."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -115,35 +117,34 @@ def _density(address, size):
         t5 = t3 + t4
         t6 = t3 * t4
         t7 = exp(eta_mu)
-        t8 = t0 + t7
-        t9 = t0 - t2 + t7
-        t10 = expit(negated(t9))
-        t11 = times(t10, t7)
-        t12 = expit(t9)
-        t13 = t10 * t12
-        t14 = times(t13, -t5)
-        t15 = t3 * t14 - t4 * times(t13, t5) + t6 * t12 + t6 * t10
-        t16 = t7 - y
-        t17 = y + times(y, log_fitted(y, 1.0, t7, eta_mu, t16))
-        t18 = y == 0.0
+        t8 = t0 - t2 + t7
+        t9 = expit(negated(t8))
+        t10 = times(t9, t7)
+        t11 = expit(t8)
+        t12 = t9 * t11
+        t13 = times(t12, -t5)
+        t14 = t3 * t13 - t4 * times(t12, t5) + t6 * t11 + t6 * t9
+        t15 = negated(y - t7)
+        t16 = t15 - times(y, log_fitted(y, 1.0, t7, eta_mu, t15))
+        t17 = y == 0.0
 
-        block[3 * ROW + i] = select(t18, -log_add_exp(-t8, -t2), t8 - t17)  # nll less constant
-        block[4 * ROW + i] = select(t18, t11, t16)  # d/dmu
-        block[5 * ROW + i] = select(t18, t3 * t10 - t4 * t12, t3)  # d/dpi
-        block[6 * ROW + i] = select(t18, t11 - times(times(t13, t7), t7), t7)  # d2/dmu dmu
-        block[7 * ROW + i] = select(t18, times(t14, t7), 0.0)  # d2/dpi dmu
-        block[8 * ROW + i] = select(t18, t15, t6)  # d2/dpi dpi
+        block[3 * ROW + i] = select(t17, -log_add_exp(-(t0 + t7), -t2), t0 + t16)  # nll less constant
+        block[4 * ROW + i] = select(t17, t10, t7 - y)  # d/dmu
+        block[5 * ROW + i] = select(t17, t3 * t9 - t4 * t11, t3)  # d/dpi
+        block[6 * ROW + i] = select(t17, t10 - times(times(t12, t7), t7), t7)  # d2/dmu dmu
+        block[7 * ROW + i] = select(t17, times(t13, t7), 0.0)  # d2/dpi dmu
+        block[8 * ROW + i] = select(t17, t14, t6)  # d2/dpi dpi
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 3, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 10, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = select(y == 0.0, 0.0, factorial_rest(y))  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 0.0) | (y > floor(y)), inf, select(y == 0.0, 0.0, factorial_rest(y)))  # constant
 
 
 @kernel(inputs=2, outputs=1)
@@ -156,7 +157,7 @@ def _breaks(address, size):
 
 @kernel(inputs=2, outputs=3)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 71, with 7 absolute, 2 exp, 1 expm1, 1 negated, 1 sqrt, 2 expit."""
+    """The expected information in the predictors. Operations: 61, with 6 absolute, 2 exp, 1 expm1, 1 negated, 1 sqrt, 2 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_pi = block[1 * ROW]
@@ -170,36 +171,32 @@ def _information(address, size):
         t1 = expit(eta_pi)
         t2 = absolute(t0)
         t3 = t0 * t1
-        t4 = t1 * t1
-        t5 = exp(eta_mu)
-        t6 = t5 * t5
-        t7 = 1.0 / t5
-        t8 = -t5
-        t9 = exp(t8)
-        t10 = 1.0 / (t1 + t0 * t9)
-        t11 = t9 * t9
-        t12 = t7 - t9 + t0 * (t10 * t11)
-        t13 = t10 * t10
-        t14 = absolute(t1) + t2 * t9
-        t15 = t13 * t14
-        t16 = t6 * absolute(t0 * t12) > 1e-06 * t2 * (t6 * (t9 + t7 + t2 * (t15 * t11)))
-        t17 = select(t16, t0 * (t6 * t12), nan)
-        t18 = t9 * t5
-        t19 = expm1(t8)
-        t20 = t10 * t19
-        t21 = t4 * absolute(t0 * t20) > 1e-06 * t4 * (t15 * absolute(t0 * t19))
-        t22 = select(t21, -(t0 * t4 * t20), nan)
-        t23 = 1e-06 * absolute(t3) * (t18 * t13 * t14)
-        t24 = (sqrt(t17 * t22) > t23) | (t18 * absolute(t3 * t10) > t23)
+        t4 = exp(eta_mu)
+        t5 = 1.0 / t4
+        t6 = -t4
+        t7 = exp(t6)
+        t8 = t1 + t0 * t7
+        t9 = 1.0 / t8
+        t10 = t7 * t7
+        t11 = t5 - t7 + t0 * (t9 * t10)
+        t12 = t9 * t9
+        t13 = absolute(t1) + t2 * t7
+        t14 = t12 * t13
+        t15 = (t7 + t5 + t2 * (t14 * t10)) / absolute(t11) < 1000000.0
+        t16 = select(t15, t0 * (t11 * (t4 * t4)), nan)
+        t17 = t7 * t4
+        t18 = select(t14 * absolute(t8) < 1000000.0, -(t0 * (t1 * t1) * (t9 * expm1(t6))), nan)
+        t19 = 1e-06 * absolute(t3) * (t17 * t12 * t13)
+        t20 = (sqrt(t16 * t18) > t19) | (t17 * absolute(t3 * t9) > t19)
 
-        block[2 * ROW + i] = t17  # mu, mu
-        block[3 * ROW + i] = select(t24, -(t3 * (t18 * t10)), nan)  # pi, mu
-        block[4 * ROW + i] = t22  # pi, pi
+        block[2 * ROW + i] = t16  # mu, mu
+        block[3 * ROW + i] = select(t20, -(t3 * (t17 * t9)), nan)  # pi, mu
+        block[4 * ROW + i] = t18  # pi, pi
 
 
 @kernel(inputs=2, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 21, with 3 absolute, 1 exp, 1 negated, 2 expit."""
+    """The mean and the variance. Operations: 16, with 2 absolute, 1 exp, 1 negated, 2 expit."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     eta_pi = block[1 * ROW]
@@ -213,10 +210,10 @@ def _moments(address, size):
         t1 = expit(eta_pi)
         t2 = exp(eta_mu)
         t3 = 1.0 + t1 * t2
-        t4 = 1e-06 * absolute(t0) * (t2 * (1.0 + absolute(t1) * t2))
+        t4 = (1.0 + absolute(t1) * t2) / absolute(t3) < 1000000.0
 
         block[2 * ROW + i] = t0 * t2  # mean
-        block[3 * ROW + i] = select(t2 * absolute(t0 * t3) > t4, t0 * (t2 * t3), nan)  # variance
+        block[3 * ROW + i] = select(t4, t0 * (t2 * t3), nan)  # variance
 
 
 @kernel(inputs=1, outputs=3)

@@ -19,7 +19,7 @@ from math import inf, nan
 from symlik.contract import FamilyCode, Parameter
 from symlik.declare.domains import Interval
 from symlik.families import Family
-from symlik.numerics.elementary import absolute, exp, expm1, floor, log, select
+from symlik.numerics.elementary import absolute, exp, expm1, floor, log, negated, select
 from symlik.numerics.kernel import ROW, kernel
 from symlik.numerics.memory import doubles
 from symlik.numerics.remainders import log1mexp, log1mexp_curve, log1mexp_slope, log_fitted, times
@@ -58,7 +58,7 @@ def _inverse_link(address, size):
 
 @kernel(inputs=2, outputs=1)
 def _nll(address, size):
-    """Minus the log density. Operations: 19, with 1 exp, 1 floor, 1 log1mexp, 1 log_fitted, 1 times, 1 factorial_rest."""
+    """Minus the log density. Operations: 19, with 1 exp, 1 floor, 1 negated, 1 log1mexp, 1 log_fitted, 1 times, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -69,15 +69,16 @@ def _nll(address, size):
             eta_mu = block[1 * ROW + i]
 
         t0 = exp(eta_mu)
-        t1 = t0 + select(eta_mu < -50.0, eta_mu, log1mexp(t0))
-        t2 = y + times(y, log_fitted(y, 1.0, t0, eta_mu, t0 - y))
+        t1 = negated(y - t0)
+        t2 = t1 - times(y, log_fitted(y, 1.0, t0, eta_mu, t1))
+        t3 = select(eta_mu < -50.0, eta_mu, log1mexp(t0)) + (t2 + factorial_rest(y))
 
-        block[2 * ROW + i] = select((y >= inf) | (y < 1.0) | (y > floor(y)), inf, t1 + (factorial_rest(y) - t2))  # nll
+        block[2 * ROW + i] = select((y >= inf) | (y < 1.0) | (y > floor(y)), inf, t3)  # nll
 
 
 @kernel(inputs=2, outputs=3)
 def _density(address, size):
-    """The nll less its constant, and its derivatives in the predictors. Operations: 15, with 1 exp, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_fitted, 1 times."""
+    """The nll less its constant, and its derivatives in the predictors. Operations: 15, with 1 exp, 1 negated, 1 log1mexp, 1 log1mexp_curve, 1 log1mexp_slope, 1 log_fitted, 1 times."""
     block = doubles(address)
     y = block[0 * ROW]
     eta_mu = block[1 * ROW]
@@ -88,28 +89,28 @@ def _density(address, size):
             eta_mu = block[1 * ROW + i]
 
         t0 = exp(eta_mu)
-        t1 = t0 + select(eta_mu < -50.0, eta_mu, log1mexp(t0))
-        t2 = y + times(y, log_fitted(y, 1.0, t0, eta_mu, t0 - y))
+        t1 = negated(y - t0)
+        t2 = t1 - times(y, log_fitted(y, 1.0, t0, eta_mu, t1))
 
-        block[2 * ROW + i] = t1 - t2  # nll less constant
+        block[2 * ROW + i] = select(eta_mu < -50.0, eta_mu, log1mexp(t0)) + t2  # nll less constant
         block[3 * ROW + i] = t0 + log1mexp_slope(t0) - y  # d/dmu
         block[4 * ROW + i] = t0 + log1mexp_curve(t0)  # d2/dmu dmu
 
 
 @kernel(inputs=1, outputs=1)
 def _constant(address, size):
-    """The part of the nll that has no parameter. Operations: 1, with 1 factorial_rest."""
+    """The part of the nll that has no parameter. Operations: 8, with 1 floor, 1 factorial_rest."""
     block = doubles(address)
     y = block[0 * ROW]
     for i in range(size):
         if VARIES[0]:
             y = block[0 * ROW + i]
-        block[1 * ROW + i] = factorial_rest(y)  # constant
+        block[1 * ROW + i] = select((y >= inf) | (y < 1.0) | (y > floor(y)), inf, factorial_rest(y))  # constant
 
 
 @kernel(inputs=1, outputs=1)
 def _information(address, size):
-    """The expected information in the predictors. Operations: 19, with 2 absolute, 2 exp, 1 expm1."""
+    """The expected information in the predictors. Operations: 17, with 2 absolute, 2 exp, 1 expm1."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     for i in range(size):
@@ -122,15 +123,13 @@ def _information(address, size):
         t3 = 1.0 / t2
         t4 = t0 * exp(t1)
         t5 = t2 + t4
-        t6 = t0 * (t3 * t3)
-        t7 = t6 * absolute(t5) > 1e-06 * (t6 * (t4 + absolute(t2)))
 
-        block[1 * ROW + i] = select(t7, -(t6 * t5), nan)  # mu, mu
+        block[1 * ROW + i] = select((t4 + absolute(t2)) / absolute(t5) < 1000000.0, -(t0 * (t3 * t3) * t5), nan)  # mu, mu
 
 
 @kernel(inputs=1, outputs=2)
 def _moments(address, size):
-    """The mean and the variance. Operations: 21, with 2 absolute, 2 exp, 1 expm1."""
+    """The mean and the variance. Operations: 19, with 2 absolute, 2 exp, 1 expm1."""
     block = doubles(address)
     eta_mu = block[0 * ROW]
     for i in range(size):
@@ -143,11 +142,9 @@ def _moments(address, size):
         t3 = 1.0 / t2
         t4 = t0 * exp(t1)
         t5 = t2 + t4
-        t6 = t0 * (t3 * t3)
-        t7 = t6 * absolute(t5) > 1e-06 * (t6 * (t4 + absolute(t2)))
 
         block[1 * ROW + i] = -(t0 * t3)  # mean
-        block[2 * ROW + i] = select(t7, -(t6 * t5), nan)  # variance
+        block[2 * ROW + i] = select((t4 + absolute(t2)) / absolute(t5) < 1000000.0, -(t0 * (t3 * t3) * t5), nan)  # variance
 
 
 @kernel(inputs=1, outputs=2)

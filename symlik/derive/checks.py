@@ -115,9 +115,7 @@ def _require_unit_mass(density: Density) -> list[Mass]:
         return rough[:_ENOUGH]
     if unsettled:
         found = unsettled[0]
-        raise DeclarationError(
-            f"{opening}: its mass is {found.total:.7g} and unsettled at {_described(found.point)}."
-        )
+        raise DeclarationError(f"{opening}: its mass is {found.total:.7g} and unsettled at {_described(found.point)}.")
     raise DeclarationError(
         f"{opening}: at every point tried it has no mass, or is negative or not a real number for some {declaration.y}. "
         "Where the support is narrower than the domain, say so: Piecewise((f, y > loc), (0, True))."

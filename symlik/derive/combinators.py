@@ -17,6 +17,8 @@ from symlik.derive.support import support
 from symlik.errors import DeclarationError
 
 _UNIT = Interval(0, 1)
+_LEADING_MASSES = 8
+_ROUNDING = sympy.Rational(1, 10**14)
 
 
 def zero_inflated(base: Declaration) -> Declaration:
@@ -43,10 +45,12 @@ def truncated(base: Declaration, low: float = -math.inf, high: float = math.inf)
         raise DeclarationError(f"Those bounds leave at most one value of {base.name}, whose response is in {whole}.")
     if (low, high) == (whole.low, whole.high):
         raise DeclarationError(f"Those bounds cut nothing off {base.name}, whose response is in {whole}.")
-    closed = whole.closed or all(math.isinf(end) or end not in (whole.low, whole.high) for end in (low, high))
-    response = Interval(low, high, closed, whole.discrete)
+    response = Interval(low, high, closed=True, discrete=whole.discrete)
     y = symbol(base.y.name, response)
-    density = base.density.xreplace({base.y: y}) / _probability(base, response)
+    open_ends = replace(
+        whole, low=low if low == whole.low else -math.inf, high=high if high == whole.high else math.inf
+    )
+    density = _confined(base.density.xreplace({base.y: y}) / _probability(base, response), y, open_ends, response)
     prefix = "zero_" if whole.discrete and (whole.low, low, high) == (0, 1, whole.high) else ""
     return replace(
         base,
@@ -184,13 +188,25 @@ def _at_zero(wide: Declaration, name: str, description: str, zero: sympy.Expr, r
     return replace(wide, name=name, description=description, density=density, cdf=None)
 
 
+def _mass(base: Declaration, count: int) -> sympy.Expr:
+    """The probability of one count, with gamma(a + 3) as a(a + 1)(a + 2)gamma(a), so that the gamma functions cancel."""
+
+    def stepped_down(argument: sympy.Expr) -> sympy.Expr:
+        steps, start = argument.as_coeff_Add()
+        if steps.is_Integer and 0 < steps <= _LEADING_MASSES * 2 and start.is_positive:
+            return sympy.gamma(start) * sympy.Mul(*(start + step for step in range(steps)))
+        return sympy.gamma(argument)
+
+    return base.density.subs(base.y, count).replace(sympy.gamma, stepped_down)
+
+
 def _probability(base: Declaration, kept: Interval) -> sympy.Expr:
     """The probability of an interval, as a sum of masses or from the cdf."""
     whole = base.response
 
     def masses(first: float, last: float) -> sympy.Expr:
         values = range(int(first), int(last) + 1) if first <= last and math.isfinite(last - first) else ()
-        return sympy.Add(*(base.density.subs(base.y, value) for value in values))
+        return sympy.Add(*(_mass(base, value) for value in values))
 
     if whole.discrete:
         inside = kept.high - kept.low + 1
@@ -199,12 +215,23 @@ def _probability(base: Declaration, kept: Interval) -> sympy.Expr:
         if inside <= limits.TRUNCATED_TERMS:
             return masses(kept.low, kept.high)
         if outside <= limits.TRUNCATED_TERMS:
-            return 1 - masses(whole.low, kept.low - 1) - masses(kept.high + 1, whole.high)
+            rest = 1 - masses(whole.low, kept.low - 1) - masses(kept.high + 1, whole.high)
+            if outside == 1 or kept.low == whole.low:
+                return rest
+            # Where the first few kept masses are all that rounding can see of the rest, they have the more digits.
+            first = masses(kept.low, kept.low + _LEADING_MASSES - 1)
+            return Piecewise((first, rest < first + _ROUNDING), (rest, True))
     (below_low, above_low), (below_high, above_high) = (
         _tails(base, at) for at in (kept.low - whole.discrete, kept.high)
     )
     if kept.low == whole.low or kept.high == whole.high:
-        return below_high if kept.low == whole.low else above_low
+        # Where a moving support leaves the bounds, the density is 0 whatever it is divided by.
+        tail = below_high if kept.low == whole.low else above_low
+        return (
+            Piecewise(*((1 if value == 0 else value, where) for value, where in tail.args))
+            if tail.is_Piecewise
+            else tail
+        )
     return Piecewise((above_low - above_high, below_low > sympy.S.Half), (below_high - below_low, True))
 
 

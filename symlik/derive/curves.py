@@ -22,6 +22,8 @@ from symlik.derive.choices import IfGreater, Magnitude, clipped
 from symlik.derive.declaration import symbol
 from symlik.derive.links import Linked, linked
 from symlik.derive.numbers import exact
+from symlik.derive.stable_functions import Differential, Primitive
+from symlik.derive.terms import Derivative
 from symlik.errors import DataError, listed
 
 # Inside an exponent these act as infinity, yet the product of their squares is still finite.
@@ -55,8 +57,9 @@ def derived_curve(text: str, domains: Mapping[str, Interval]) -> DerivedCurve:
     if idle := [link.theta.name for link in links if not plain.has(link.theta)]:
         raise DataError(f"The curve {text!r} does not depend on {listed(idle)}.")
     value = _guarded(plain, {link.theta for link in links}).xreplace({link.theta: link.inverse for link in links})
-    first = [_derivative(value, link.eta) for link in links]
-    second = {(j, m): _derivative(first[j], links[m].eta) for j in range(len(links)) for m in range(j + 1)}
+    by = [Derivative(link.eta) for link in links]
+    first = [d(value) for d in by]
+    second = {(j, m): by[m](first[j]) for j in range(len(links)) for m in range(j + 1)}
     second = {pair: term for pair, term in second.items() if term != 0}
     linear: list[int] = []
     for j in range(len(links)):
@@ -67,65 +70,62 @@ def derived_curve(text: str, domains: Mapping[str, Interval]) -> DerivedCurve:
     return DerivedCurve(columns, links, terms, tuple(second), tuple(linear))
 
 
-class _Guarded(sympy.Function):
-    """A function that SymPy knows nothing about, besides `slope`."""
+class _Guarded(Primitive):
+    """A function that is spelled out by its `definition` once it has been differentiated."""
 
-    def _eval_is_real(self) -> bool:
-        return True
-
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        """The derivative; zero unless a subclass has another."""
+    def derivative(self, d: Differential) -> sympy.Expr:
         return S.Zero
-
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
-        """The function in SymPy's own, given its arguments in them."""
-        raise NotImplementedError
 
 
 class _Log(_Guarded):
     """The logarithm, kept from SymPy so that exp(h*log(x)) does not turn back into a power."""
 
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        return _log_slope(self.args[0], variable)
+    def derivative(self, d: Differential) -> sympy.Expr:
+        return _log_slope(self.args[0], d)
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return sympy.log(args[0], evaluate=False)
 
 
 class _FiniteLog(_Log):
     """For use in an exponent: huge but finite at 0 and at infinity, so that x**h * log(x) is 0 at x = 0."""
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
-        return clipped(super().plain(*args), -_HUGE_LOG, _HUGE_LOG)
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
+        return clipped(_Log.definition(*args), -_HUGE_LOG, _HUGE_LOG)
 
 
 class _Root(_Guarded):
     """A fixed fractional power, whose derivative is 0 where the base stays at 0."""
 
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        return self * self.args[1] * _log_slope(self.args[0], variable)
+    def derivative(self, d: Differential) -> sympy.Expr:
+        return self * self.args[1] * _log_slope(self.args[0], d)
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return sympy.Pow(*args)
 
 
 class _Reciprocal(_Guarded):
     """1/x, and 0 at 0, where it only ever multiplies a power of x."""
 
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        return -(self**2) * _derivative(self.args[0], variable)
+    def derivative(self, d: Differential) -> sympy.Expr:
+        return -(self**2) * d(self.args[0])
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return IfGreater(Magnitude(args[0]), 0, 1 / args[0], 0)
 
 
 class _InnerExp(_Guarded):
     """For use in an exponent: exp that stops growing long after the outer one has reached 0 or infinity."""
 
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        return self * _derivative(self.args[0], variable)
+    def derivative(self, d: Differential) -> sympy.Expr:
+        return self * d(self.args[0])
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return sympy.exp(IfGreater(args[0], _HUGE_EXPONENT, _HUGE_EXPONENT, args[0]))
 
 
@@ -133,64 +133,60 @@ class _InnerExp(_Guarded):
 class _Peak(_Guarded):
     """m."""
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return IfGreater(args[0], 0, args[0], 0)
 
 
 class _Low(_Guarded):
     """exp(-m)."""
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return IfGreater(args[0], 0, sympy.exp(-Magnitude(args[0])), 1)
 
 
 class _High(_InnerExp):
     """exp(u - m)."""
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return IfGreater(args[0], 0, 1, sympy.exp(-Magnitude(args[0])))
+
+
+class _Tanh(_Guarded):
+    """tanh, with a derivative that has no cosh to overflow."""
+
+    definition = staticmethod(sympy.tanh)
+
+    def derivative(self, d: Differential) -> sympy.Expr:
+        return (1 - self**2) * d(self.args[0])
 
 
 class _Choice(_Guarded):
     """The second argument where the first is positive, and otherwise the third."""
 
-    def slope(self, variable: sympy.Symbol) -> sympy.Expr:
-        then, otherwise = (_derivative(branch, variable) for branch in self.args[1:])
+    def derivative(self, d: Differential) -> sympy.Expr:
+        then, otherwise = (d(branch) for branch in self.args[1:])
         return then if then == otherwise else _Choice(self.args[0], then, otherwise)
 
-    def plain(self, *args: sympy.Expr) -> sympy.Expr:
+    @staticmethod
+    def definition(*args: sympy.Expr) -> sympy.Expr:
         return IfGreater(args[0], 0, *args[1:])
 
 
-def _derivative(expr: Any, variable: sympy.Symbol) -> sympy.Expr:
-    """The derivative, without the tidying on which `diff` spends most of its time."""
-    if expr == variable or not expr.has_free(variable):
-        return S.One if expr == variable else S.Zero
-    if isinstance(expr, _Guarded):
-        return expr.slope(variable)
-    slopes = [_derivative(arg, variable) for arg in expr.args]
-    if expr.is_Add:
-        return sympy.Add(*slopes)
-    if expr.is_Mul:
-        args = expr.args
-        return sympy.Add(*(sympy.Mul(*args[:j], slope, *args[j + 1 :]) for j, slope in enumerate(slopes) if slope != 0))
-    if expr.is_Pow:
-        return sympy.Mul(expr.exp, expr.base ** (expr.exp - 1), slopes[0])
-    return expr.fdiff() * slopes[0]
-
-
-def _log_slope(expr: sympy.Expr, variable: sympy.Symbol) -> sympy.Expr:
+def _log_slope(expr: sympy.Expr, d: Differential) -> sympy.Expr:
     """The derivative of log(expr), factor by factor, so that a factor of data that is 0 plays no part."""
     addends = []
     for factor in sympy.Mul.make_args(expr):
         base, power = factor.args if factor.is_Pow or isinstance(factor, _Root) else (factor, 1)
         if isinstance(base, sympy.exp):
-            addends.append(power * _derivative(base.exp, variable))
+            addends.append(power * d(base.exp))
         elif base.is_Mul or isinstance(base, _Root):
-            addends.append(power * _log_slope(base, variable))
+            addends.append(power * _log_slope(base, d))
         else:
             reciprocal = 1 / base if base.is_Symbol or base.is_positive else _Reciprocal(base)
-            addends.append(sympy.Mul(power, reciprocal, _derivative(base, variable)))
+            addends.append(sympy.Mul(power, reciprocal, d(base)))
     return sympy.Add(*addends)
 
 
@@ -276,7 +272,7 @@ def _guarded(curve: sympy.Expr, coefficients: set[sympy.Symbol]) -> sympy.Expr:
 def _spelled(expr: Any, done: dict[sympy.Basic, sympy.Basic]) -> sympy.Expr:
     if expr.args and expr not in done:
         args = [_spelled(arg, done) for arg in expr.args]
-        done[expr] = expr.plain(*args) if isinstance(expr, _Guarded) else expr.func(*args, evaluate=False)
+        done[expr] = expr.definition(*args) if isinstance(expr, _Guarded) else expr.func(*args, evaluate=False)
     return done.get(expr, expr)
 
 
@@ -312,5 +308,6 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {name: getattr(sympy, name, None) for
     "logit": lambda x: _Log(x / (1 - x)),
     "max": lambda a, b: _Choice(a - b, a, b),
     "min": lambda a, b: _Choice(a - b, b, a),
+    "tanh": _Tanh,
 }
 _FUNCTIONS = {name: _folded(NUMPY[name], _SYMBOLIC[name]) for name in NUMPY} | {"number": exact, "**": _power}

@@ -10,7 +10,7 @@ import sympy
 
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
-from symlik.derive.logarithm import log_density
+from symlik.derive.logarithm import gamma_factors, log_density
 from symlik.derive.numbers import exact
 from symlik.derive.support import breaks, support
 
@@ -27,7 +27,7 @@ class Density:
         self.declaration = declaration
         self.ends = support(declaration) or (exact(declaration.response.low), exact(declaration.response.high))
         self.breaks = breaks(declaration)
-        self._log = log_density(declaration.density, declaration.domains)
+        self._log = _log_without_overflow(declaration.density, declaration)
 
     def log(self, point: Point, y: Any) -> np.ndarray:
         """The log density; NaN where the density is negative or has no value."""
@@ -36,6 +36,20 @@ class Density:
     def at(self, expr: sympy.Expr, point: Point, y: Any) -> np.ndarray:
         """An expression's values at these responses."""
         return np.broadcast_to(evaluate(expr, {**point, self.declaration.y: y}), np.shape(y))
+
+
+def _log_without_overflow(density: sympy.Expr, declaration: Declaration) -> sympy.Expr:
+    """The log density, with each product of gamma functions that is left inside a sum taken through its own log."""
+
+    def addend(term: sympy.Expr) -> sympy.Expr:
+        if not any(gamma_factors(call) and call.has(declaration.y) for call in term.atoms(sympy.Function)):
+            return term
+        sign = -1 if term.as_coeff_Mul()[0] < 0 else 1
+        return sign * sympy.exp(_log_without_overflow(sign * term, declaration), evaluate=False)
+
+    log = log_density(density, declaration.domains)
+    sums = (call for call in log.atoms(sympy.log) if call.args[0].is_Add)
+    return log.xreplace({call: sympy.log(sympy.Add(*map(addend, call.args[0].args)), evaluate=False) for call in sums})
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,9 @@ def breaks(declaration: Declaration) -> list[sympy.Expr]:
     # A one-sided bound is an end whichever way it faces; within a union it may also be the edge of a gap.
     if alive(density).has(sympy.Or):
         ends = set(support(declaration) or ())
+    for point in density.atoms(sympy.Eq, sympy.Ne):  # a special mass counts even at an end
+        if point.has(y):
+            ends -= {crossing.at for crossing in crossings(point.lhs - point.rhs, sympy.S.Zero, y)}
     return sorted((at for at in found - ends if at.is_extended_real is not False), key=sympy.default_sort_key)
 
 

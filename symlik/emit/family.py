@@ -8,6 +8,7 @@ from sympy import oo
 from symlik.declare.domains import Interval
 from symlik.derive.numbers import exact
 from symlik.derive.stable import stable_log
+from symlik.derive.stable_functions import Nonzero
 from symlik.derive.support import breaks, support
 from symlik.derive.terms import terms
 from symlik.emit.frame import Frame, link_kernels
@@ -25,20 +26,24 @@ def _likelihood(frame: Frame) -> list[KernelSpec]:
     declaration, etas = frame.declaration, list(frame.etas)
     log = stable_log(declaration.density, frame.substitutions, frame.domains)
     constant, rest = _split(log, etas)
-    value, *derivatives = terms(_negated(rest), etas)
-    inputs = frame.data | frame.etas
-    nll = _barred(_within_links(frame), _outside(declaration.y, declaration.response))
+    value, *derivatives = terms(_negated(_off_centre(rest)), etas)
+    inputs, outside = frame.data | frame.etas, _outside(declaration.y, declaration.response)
+    linked = _within_links(frame)
     return [
-        KernelSpec("nll", "Minus the log density", inputs, {"nll": nll}, {_VALUE: _negated(log)}),
+        KernelSpec("nll", "Minus the log density", inputs, {"nll": _barred(linked, outside)}, {_VALUE: _negated(log)}),
         KernelSpec(
             "density",
             "The nll less its constant, and its derivatives in the predictors",
             inputs,
-            frame.labelled("nll less constant", [_within_links(frame), *derivatives]),
+            frame.labelled("nll less constant", [linked, *derivatives]),
             {_VALUE: value},
         ),
         KernelSpec(
-            "constant", "The part of the nll that has no parameter", frame.data, {"constant": _negated(constant)}
+            "constant",
+            "The part of the nll that has no parameter",
+            frame.data,
+            {"constant": _barred(_VALUE, outside)},
+            {_VALUE: _negated(constant)},
         ),
     ]
 
@@ -67,6 +72,18 @@ def _split(log: sympy.Expr, etas: list[sympy.Symbol]) -> tuple[sympy.Expr, sympy
             constants, rests = ([(branch[part], branch[2]) for branch in branches] for part in (0, 1))
             return sympy.Piecewise(*constants), sympy.Piecewise(*rests)
     return sympy.S.Zero, log
+
+
+def _off_centre(log: sympy.Expr) -> sympy.Expr:
+    """Move x off 0 in each power |x|**b, whose derivatives would be 0 * log(0) there though they have limits."""
+
+    def moved(power: sympy.Expr) -> sympy.Expr:
+        return power.xreplace(
+            {size: sympy.Abs(Nonzero(size.args[0]), evaluate=False) for size in power.atoms(sympy.Abs)}
+        )
+
+    powers = (part for part in log.atoms(sympy.exp, sympy.Pow) if not part.exp.is_Integer and part.has(sympy.Abs))
+    return log.xreplace({power: moved(power) for power in powers})
 
 
 def _negated(expr: sympy.Expr) -> sympy.Expr:

@@ -60,9 +60,13 @@ def family_source(text: str, origin: str = "the declaration at its end", command
 def curve_source(text: str, domains: Mapping[str, Interval]) -> str:
     """The module for a curve whose coefficients lie in `domains`."""
     curve, names = derived_curve(text, domains), list(domains)
-    labels = ["value", *(f"d/d{name}" for name in names), *(f"d2/d{names[j]} d{names[m]}" for j, m in curve.pairs)]
+    labels = [
+        "value",
+        *(f"d/d{name!r}" for name in names),
+        *(f"d2/d{names[j]!r} d{names[m]!r}" for j, m in curve.pairs),
+    ]
     inputs = dict.fromkeys(curve.columns.values(), DATA) | {link.eta: LATER for link in curve.links}
-    outputs = {f"{row}: {label}": term for row, (label, term) in enumerate(zip(labels, curve.terms, strict=True))}
+    outputs = dict(zip(labels, curve.terms, strict=True))
     kernel = KernelSpec("curve", "The curve, and its derivatives in the coefficients' predictors", inputs, outputs)
     heading = Heading("A curve.", [text, "", *map(_link_line, curve.links)], "the text above", _AGAIN)
     parameters = [_parameter(link, name) for link, name in zip(curve.links, names, strict=True)]

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from symlik.contract import FamilyCode
 from symlik.declare.domains import Interval
 from symlik.distribution import functions
+from symlik.distribution.evaluation import evaluate
 from symlik.errors import DataError, listed, unknown
 
+_PROBABILITY = Interval(0, 1, closed=True)  # one may be certain
 _FAR = 700.0  # stands for an infinite predictor: exp of it is still finite
 
 
@@ -48,7 +50,7 @@ class Distribution:
     @cached_property
     def params(self) -> dict[str, Any]:
         """Each parameter on its natural scale."""
-        theta = self.code.inverse_link(*self._limits)
+        theta = evaluate(self.code.inverse_link, *self._limits)
         return {parameter.name: theta[j][()] for j, parameter in enumerate(self.code.parameters)}
 
     def _argument(self, name: str, values: ArrayLike) -> np.ndarray:
@@ -67,16 +69,16 @@ class Distribution:
     def nll(self, y: ArrayLike) -> Any:
         """Minus the log density; `inf` outside the support."""
         y = self._argument("y", y)
-        nll = self.code.nll(y, *self.known, *self.eta)[0]
+        nll = evaluate(self.code.nll, y, *self.known, *self.eta)[0]
         if self._at_limit:  # at the end of a parameter's domain, what still grows on the way there is infinite
-            halfway = self.code.nll(y, *self.known, *self._towards_limits(_FAR / 2))[0]
+            halfway = evaluate(self.code.nll, y, *self.known, *self._towards_limits(_FAR / 2))[0]
             nll = np.where(nll > halfway + 1, np.inf, np.where(np.abs(nll) < 1e-290, 0.0, nll))
         return self._unless_missing(y, nll)[()]
 
     def _terms(self, y: ArrayLike) -> np.ndarray:
         """The nll's terms in eta, along the first axis; NaN where the density is zero."""
         y = self._argument("y", y)
-        terms = self.code.density(y, *self.known, *self.eta)
+        terms = evaluate(self.code.density, y, *self.known, *self.eta)
         if terms.size and not terms[0].max() < np.inf:
             terms = np.where(terms[0] < np.inf, terms, np.nan)
         outside = _outside(y, self.code.response)
@@ -85,7 +87,7 @@ class Distribution:
     @cached_property
     def _link_derivatives(self) -> np.ndarray:
         """The first and the second derivative of each parameter in its predictor."""
-        values = self.code.inverse_link(*self.eta)
+        values = evaluate(self.code.inverse_link, *self.eta)
         return values.reshape(3, len(self.eta), *values.shape[1:])[1:]
 
     def _natural(self, triangle: np.ndarray) -> np.ndarray:
@@ -127,7 +129,7 @@ class Distribution:
     def quantile(self, q: ArrayLike) -> Any:
         """The least y with P(Y <= y) >= q."""
         q = self._argument("q", q)
-        _require("q", q, Interval(0, 1, closed=True))
+        _require("q", q, _PROBABILITY)
         return functions.quantile(self.code, q, self.known, self.eta)[()]
 
     def sample(self, size: int | tuple[int, ...] | None = None, rng: Any = None) -> Any:
@@ -172,7 +174,7 @@ def _outside(values: np.ndarray, domain: Interval) -> np.ndarray | None:
     if not values.size:
         return None
     least, most = (values.min(), values.max()) if values.ndim else (float(values),) * 2
-    if domain.low < least and most < domain.high and not domain.discrete:
+    if domain.low < least and most < domain.high and not (domain.discrete and (values.ndim or least % 1)):
         return None
     outside = (values < domain.low) | (values > domain.high) | np.isinf(values)
     if domain.discrete:
@@ -191,8 +193,7 @@ def _require(name: str, values: np.ndarray, domain: Interval) -> None:
 
 
 def _bind(code: FamilyCode, values: Mapping[str, ArrayLike]) -> Distribution:
-    # A probability may be certain.
-    domains = {p.name: Interval(0, 1, closed=True) if p.domain == Interval(0, 1) else p.domain for p in code.parameters}
+    domains = {p.name: _PROBABILITY if (p.domain.low, p.domain.high) == (0, 1) else p.domain for p in code.parameters}
     domains |= code.known
     for name in values:
         if name not in domains:
@@ -205,9 +206,9 @@ def _bind(code: FamilyCode, values: Mapping[str, ArrayLike]) -> Distribution:
     if any(array.ndim for array in arrays.values()):
         _common_shape({name: array.shape for name, array in arrays.items()})
     theta = [arrays[parameter.name] for parameter in code.parameters]
-    linked = code.link(*theta)
-    # A parameter that is one number stays one number, so that what depends on it alone is computed once.
-    eta = [row.flat[0] if given.ndim == 0 and row.size else row for row, given in zip(linked, theta, strict=True)]
+    eta = list(evaluate(code.link, *theta))
+    if eta[0].ndim and eta[0].size:  # one number stays one number, so that what depends on it alone is computed once
+        eta = [row if given.ndim else row.flat[0] for row, given in zip(eta, theta, strict=True)]
     return Distribution(code, [arrays[name] for name in code.known], eta)
 
 

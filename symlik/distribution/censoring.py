@@ -12,6 +12,7 @@ import numpy as np
 from symlik.contract import FamilyCode
 from symlik.distribution.integrals import shared_routines, workspace_of
 from symlik.distribution.intervals import REQUEST, interval_terms, take_away
+from symlik.distribution.units import movers
 from symlik.distribution.workspace import WORK
 from symlik.numerics.jit import Routine, inlined
 from symlik.numerics.kernel import ROW, Kernel
@@ -22,8 +23,8 @@ KINDS = frozenset({"right", "left", "interval", "entry"})
 # Kernels' addresses are 0 if absent. `quadrature` is 0 until `prepare` has been called; `template` is its WORK record.
 # A lower end at or below `low` is open, unless the response can take that value (`attained`).
 CONTEXT = layout(
-    "density upper_tail lower_tail support tails quadrature prepare template varies k known discrete attained",
-    "low high",
+    "density upper_tail lower_tail support tails quadrature prepare template varies k known discrete attained mover",
+    "low high power",
 )
 # The scratch: a REQUEST, rows of these, a block for kernels and two sets of terms, and then the quadrature's workspace.
 _REQUEST, _ROWS, _CHOSEN, _ENTERED, _LOWER, _UPPER, _SIDE = (8 * ROW * row for row in range(7))
@@ -46,7 +47,7 @@ class CensoredRows:
         self._workspace = workspace_of(code)
         self._callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._prepare_meanwhile)
         self._context = np.zeros(1, CONTEXT)
-        described = {
+        described: dict[str, Any] = {
             "density": code.density.routine(varies).address,
             "upper_tail": variant(code.upper_tail, bool({"right", "interval", "entry"} & set(kinds))),
             "lower_tail": variant(code.lower_tail, bool({"left", "interval"} & set(kinds))),
@@ -57,6 +58,11 @@ class CensoredRows:
             "varies": sum(int(flag) << j for j, flag in enumerate(varies)),
             "attained": response.low in code.masses,
         } | {"k": k, "known": known, "discrete": response.discrete, "low": response.low, "high": response.high}
+        moving = [j for j, flag in enumerate(varies[1 + known :]) if flag]
+        power = movers(code).get(moving[0]) if len(moving) == 1 else None
+        # Intervals keep their own ends, whose rounding could spoil a narrow one. A scale acts about its location.
+        if power is not None and "interval" not in kinds and not (power and 0 in movers(code).values()):
+            described |= {"mover": 1 + known + moving[0], "power": power}
         for name, value in described.items():
             self._context[name] = value
         if kinds and not (described["upper_tail"] or described["lower_tail"]):
@@ -193,6 +199,7 @@ def _tails(block: int, count: int, out: int, context_address: int, scratch: int)
             int64s(work)[j] = int64s(context.template)[j]
         request.block, request.varies, request.out, request.count = block, context.varies, out, count
         request.rows, request.lower, request.upper = scratch + _ROWS, scratch + _LOWER, scratch + _UPPER
+        request.mover, request.power = context.mover, context.power
         call(context.quadrature, (work, scratch + _REQUEST))
     else:
         for j in range(count):

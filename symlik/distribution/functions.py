@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symlik.contract import FamilyCode
-from symlik.distribution import integrals, table
-from symlik.distribution.units import Standard, standardise
+from symlik.distribution import counting, integrals, table
+from symlik.distribution.evaluation import evaluate
+from symlik.distribution.units import standardise
 
 Values = Sequence[ArrayLike]
 Arrays = list[np.ndarray]
@@ -40,7 +41,7 @@ def support(code: FamilyCode, known: Values, eta: Values) -> tuple[Any, Any]:
     """The ends of the support. A count attains them."""
     if code.support is None:
         return code.response.low, code.response.high
-    low, high = code.support(*known, *eta)
+    low, high = evaluate(code.support, *known, *eta)
     return np.maximum(low, code.response.low), np.minimum(high, code.response.high)
 
 
@@ -58,11 +59,13 @@ def _tail(code: FamilyCode, y: ArrayLike, known: Values, eta: Values, upper: boo
     closed = None
     if code.probabilities is not None:
         y = np.floor(y) if code.response.discrete else y
-        closed = code.probabilities(y, *values)[int(upper) : int(upper) + 1]
+        closed = evaluate(code.probabilities, y, *values)[int(upper) : int(upper) + 1]
         low, high = support(code, values, ())
         below, above = y < low if code.response.discrete or code.masses else y <= low, y >= high
         if (below | above).any():
             closed = np.where((below | above) & ~_missing(values), above != upper, closed)
+    elif counting.suits(code, values):
+        closed = counting.count_up(code, counting.SF if upper else counting.CDF, inputs)
     return _completed(closed, fallback, inputs)[0]
 
 
@@ -81,17 +84,20 @@ def quantile(code: FamilyCode, q: ArrayLike, known: Values, eta: Values) -> np.n
 
     def fallback(inputs: Arrays) -> np.ndarray:
         standard = standardise(code, inputs[:-1])
-        arguments = [*standard.values, np.broadcast_to(inputs[-1], standard.shape_with(inputs[-1]))]
+        shape = standard.shape_with(inputs[-1])
+        arguments = [*standard.values, inputs[-1] if inputs[-1].shape == shape else np.broadcast_to(inputs[-1], shape)]
         return standard.restore(integrals.for_each_row(code, table.quantiles, arguments, 1, 0, table.MEMORY))
 
     *values, q = inputs = _arrays(*known, *eta, q)
     closed = None
     if code.quantile is not None:
-        closed = code.quantile(q, *values)
+        closed = evaluate(code.quantile, q, *values)
         if q.size and not 0 < q.min() <= q.max() < 1:
             low, high = support(code, values, ())
             ends = np.where(q == 0, np.nan if code.response.discrete else low, np.where(q == 1, high, np.nan))
             closed = np.where(((q > 0) & (q < 1)), closed, np.where(_missing(values), np.nan, ends))
+    elif counting.suits(code, values):
+        closed = counting.count_up(code, counting.QUANTILE, inputs)
     return _completed(closed, fallback, inputs)[0]
 
 
@@ -109,7 +115,7 @@ def _moment(code: FamilyCode, known: Values, eta: Values, order: int) -> np.ndar
         return np.broadcast_to(found, np.broadcast(*inputs).shape)[None].copy()
 
     inputs = _arrays(*known, *eta)
-    return _completed(code.moments(*inputs)[order - 1 : order] if code.moments else None, fallback, inputs)[0]
+    return _completed(evaluate(code.moments, *inputs)[order - 1 : order] if code.moments else None, fallback, inputs)[0]
 
 
 def mean(code: FamilyCode, known: Values, eta: Values) -> np.ndarray:
@@ -124,15 +130,15 @@ def variance(code: FamilyCode, known: Values, eta: Values) -> np.ndarray:
 
 def information(code: FamilyCode, known: Values, eta: Values) -> np.ndarray:
     """The triangle of the expected information in eta, along the first axis."""
-    rows, columns = np.tril_indices(len(eta))
+    pairs = [(a, b) for a in range(len(eta)) for b in range(a + 1)]
 
     def fallback(inputs: Arrays) -> np.ndarray:
-        standard: Standard = standardise(code, inputs)
-        found = integrals.for_each_row(code, integrals.information, standard.values, len(rows))
-        out = np.empty((len(rows), *np.broadcast(*inputs).shape))
-        for entry, (a, b) in enumerate(zip(rows, columns, strict=True)):
+        standard = standardise(code, inputs)
+        found = integrals.for_each_row(code, integrals.information, standard.values, len(pairs))
+        out = np.empty((len(pairs), *np.broadcast(*inputs).shape))
+        for entry, (a, b) in enumerate(pairs):
             out[entry] = found[entry] * standard.slopes[a] * standard.slopes[b]
         return out
 
     inputs = _arrays(*known, *eta)
-    return _completed(code.information(*inputs) if code.information else None, fallback, inputs)
+    return _completed(evaluate(code.information, *inputs) if code.information else None, fallback, inputs)

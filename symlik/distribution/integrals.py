@@ -29,7 +29,7 @@ from symlik.numerics.threads import run_tasks
 # The answer reports the total `mass` that it met, and `repeated` says that it is not the first of its task.
 JOB = layout("answer sources out outputs rows option first last repeated memory", "mass")
 _JOB_WORDS = JOB.itemsize // 8
-_SHARED_TASK, _ROW_TASK = 1 << 18, 1 << 11
+_SHARED_TASK, _ROW_TASK = 1 << 18, 1 << 9
 
 
 @inlined
@@ -121,6 +121,8 @@ def moments(address: int, job_address: int) -> None:
         cell = record(address + CELLS, CELL, j)
         if j == 0 or cell.peak_height + math.log(cell.width) > best:
             work.centre, best = cell.peak + half, cell.peak_height + math.log(cell.width)
+    if work.low + half >= 0:  # nothing cancels about zero
+        work.centre = 0.0
     below, above = work.centre - half, work.centre + half
     shift = (integral(address, MASS, above, math.inf, 1.0) - integral(address, MASS, -math.inf, below, 1.0)) / job.mass
     work.centre += shift

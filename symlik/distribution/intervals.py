@@ -12,7 +12,8 @@ from symlik.numerics.memory import call, doubles, int64s, layout, record
 
 # The `count` rows listed at `rows` want the terms for their ends, which are at `lower` and `upper` (half-way between
 # integers for a count). They go to `out`. Bit j of `varies` is set if row j of the `block` varies.
-REQUEST = layout("block varies rows count lower upper out")
+# If `mover` is not 0, that row is a predictor with the `power` that `units.movers` gives, and no other one varies.
+REQUEST = layout("block varies rows count lower upper out mover", "power")
 _POINTS, _MOVED = 8, 9  # spare rows that the survey and the march leave alone
 _STEP = 2e-3  # of a finite difference, in units of a predictor's own scale
 
@@ -164,14 +165,20 @@ def interval_terms(address: int, request_address: int) -> None:
     work, request = record(address, WORK, 0), record(request_address, REQUEST, 0)
     rows, lower, upper = int64s(request.rows), doubles(request.lower), doubles(request.upper)
     block, values = doubles(request.block), doubles(address + work.values)
-    if request.varies >> (1 + work.known) == 0:
+    mover, power = request.mover, request.power
+    for j in range(request.count if mover else 0):  # move the ends instead, which leaves the derivatives as they are
+        row = rows[j]
+        eta = block[mover * ROW + row]
+        shift, scale = (0.0, math.exp(-eta / power)) if power else (eta, 1.0)
+        lower[row], upper[row] = (lower[row] - shift) * scale, (upper[row] - shift) * scale
+    if mover or request.varies >> (1 + work.known) == 0:
         _sort(rows, request.count, lower, upper)
     work.careful, moving = work.mixture, 0
     done_low = done_high = math.nan  # the interval that the totals hold
     for j in range(request.count):
         row, changed = rows[j], j == 0
         for i in range(work.known + work.k):
-            value = block[(1 + i) * ROW + row * (request.varies >> (1 + i) & 1)]
+            value = 0.0 if 1 + i == mover else block[(1 + i) * ROW + row * (request.varies >> (1 + i) & 1)]
             changed |= value != values[i]
             values[i] = value
         if changed:

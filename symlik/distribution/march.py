@@ -44,6 +44,8 @@ _LAST = NODES - 1
 _MOST_TRIALS = 6000
 _FEWEST_SUMMED = 48  # integers in a panel for Euler-Maclaurin to be exact in float64
 _CONTINUOUS = 1e7  # integers in a panel for its corrections to vanish
+# A tail is followed this many times its scale: at first only so far that a square cannot overflow.
+_NEAR, _FAR = 1e140, 1e300
 _NEGLIGIBLE = math.log(1e-16)
 # Gauss' rule is exact to twice the degree of the interpolant, so its relative error is about the square of the last
 # coefficients' share. The power 1.6 leaves a margin.
@@ -53,17 +55,28 @@ _LOGS, _DISTANCES, _ACTUAL, _VALUES, _MASSES, _SPARE, _MATRIX = range(7)  # spar
 
 
 @inlined
-def _horizon(origin: float, behind: float, pole: float) -> tuple[float, float]:
-    """The last y that float64 resolves on the way to the pole, and one a little before it.
+def _set_horizon(address: int, reach: float) -> None:
+    """Choose the last y at which the kernel is trusted. Beyond it the density is continued as a power law."""
+    work = record(address, WORK, 0)
+    direction = math.copysign(1.0, work.pole - work.origin)
+    if abs(work.pole) == math.inf:
+        work.horizon = work.origin + direction * min((work.behind + abs(work.origin)) * reach, 1e305)
+    else:
+        ahead = abs(work.pole - work.origin)
+        remaining = max(abs(work.pole) * 2.0**-45, ahead * 1e-280, 1e-306)
+        if work.support:  # balance the kernel's rounding error against the power law's
+            remaining = max(remaining, 4e-9 * math.sqrt(abs(work.pole)) * math.sqrt(ahead))
+        work.horizon = work.pole - direction * remaining
 
-    Beyond it the density is continued as the power law through these two.
-    """
-    direction = math.copysign(1.0, pole - origin)
-    if abs(pole) == math.inf:
-        offset = direction * min((behind + abs(origin)) * 1e140, 1e305)
-        return origin + offset, origin + offset / 8
-    remaining = direction * max(abs(pole) * 2.0**-40, abs(pole - origin) * 1e-250, 1e-305)
-    return pole - remaining, pole - 8 * remaining
+
+@inlined
+def _bends(address: int) -> bool:
+    """Whether an infinite tail has yet to become a power law at the horizon."""
+    work = record(address, WORK, 0)
+    y, nll = doubles(address + work.block), output(address, 0)
+    y[0], y[1], y[2] = work.horizon, work.horizon / 1024, work.horizon / 1024**2
+    call(work.nll, (address + work.block, 3))
+    return abs(nll[0] - 2 * nll[1] + nll[2]) > 1e-13 * (abs(nll[0]) + 1e3)
 
 
 @inlined(forceinline=False)
@@ -88,7 +101,8 @@ def _lay_curved(address: int, start: float, width: float) -> tuple[int, bool]:
     y, logs, distances = doubles(address + work.block), spare(address, _LOGS), spare(address, _DISTANCES)
     for i in range(NODES):
         y[i], logs[i], distances[i] = place(origin, behind, pole, start + width * POSITIONS[i])
-    y[NODES], y[NODES + 1] = _horizon(origin, behind, pole)
+    anchor = pole if abs(pole) < math.inf else origin
+    y[NODES], y[NODES + 1] = work.horizon, anchor + (work.horizon - anchor) * (8 if anchor == pole else 1 / 8)
     resolved = NODES
     while resolved > 0 and not (y[resolved - 1] < y[NODES] if pole > origin else y[resolved - 1] > y[NODES]):
         resolved -= 1
@@ -96,7 +110,7 @@ def _lay_curved(address: int, start: float, width: float) -> tuple[int, bool]:
         resolved = NODES
     if resolved < NODES:
         for i in range(NODES, NODES + 2):
-            distances[i] = math.log(abs(y[i] - (pole if abs(pole) < math.inf else origin)))
+            distances[i] = math.log(abs(y[i] - anchor))
     rounded = abs(y[1] - y[0]) < 3e-5 * abs(y[0]) or abs(y[_LAST] - y[_LAST - 1]) < 3e-5 * abs(y[_LAST])
     rounded |= work.discrete != 0
     if rounded:
@@ -134,6 +148,8 @@ def _evaluate(address: int, resolved: int, rounded: bool) -> float:
     if power:
         for i in range(size):
             nll[i] -= power * log(abs(y[i] - centre))
+        if resolved < NODES and abs(work.pole) < math.inf:  # the weight has all but reached its limit
+            nll[NODES + 1] += power * math.log(abs((y[NODES + 1] - centre) / (y[NODES] - centre)))
     if resolved < NODES or rounded:
         _mend(address, nll, resolved, rounded)
     top = -math.inf
@@ -153,6 +169,7 @@ def _find_factors(address: int, resolved: int, rounded: bool) -> None:
     work = record(address, WORK, 0)
     k, values, observed = work.k, spare(address, _VALUES), work.task == TERMS
     call(work.density, (address + work.block, NODES + 2 * (resolved < NODES)))
+    rounded &= work.discrete != 0 or not work.support  # no polynomial follows a score that grows towards an end
     if resolved < NODES or rounded:
         for term in range(1, 1 + k + k * (k + 1) // 2):
             _mend(address, output(address, term), resolved, rounded)
@@ -185,6 +202,15 @@ def _judge(values: Any, log_scale: float, reference: float) -> tuple[float, floa
 
 
 @inlined
+def _noise_near_end(address: int, resolved: int, top: float) -> float:
+    """The log of the values' rounding error, where the kernel finds their distance from an end by subtraction."""
+    logs, distances, worst = spare(address, _LOGS), spare(address, _DISTANCES), -math.inf
+    for i in range(resolved):
+        worst = max(worst, logs[i] - top - distances[i])
+    return worst + log(2e-15 * abs(record(address, WORK, 0).pole))
+
+
+@inlined
 def _judge_information(address: int, log_scale: float) -> tuple[float, bool]:
     """How far the worst diagonal entry's error exceeds what is allowed (as a log), and whether all have died away."""
     work = record(address, WORK, 0)
@@ -211,7 +237,9 @@ def _accumulate(address: int, kind: int, width: float, top: float) -> None:
             totals[term] *= scale
         work.level, scale = log_scale, 1.0
     for i in range(NODES):
-        weights[i] = select(kind == CURVED, WEIGHTS[i], select(kind == LISTED, 1.0, summing_weight(i, width)))
+        weights[i] = select(kind == LISTED, 1.0, WEIGHTS[i])
+    for i in range(NODES if kind == SUMMED else 0):
+        weights[i] = summing_weight(i, width)
     for term in range(terms):
         totals[term] += scale * weighted_sum(weights, _factor(address, term) if term else spare(address, _VALUES))
 
@@ -239,7 +267,8 @@ def march(address: int) -> None:
     stop = max(abs(work.end - work.origin), 1.0)
     stop = stop if straight else coordinate(work.origin, work.behind, work.pole, work.end)
     start, step, edge = 0.0, work.step, work.height
-    noise, refused_share = -math.inf, math.inf
+    noise, refused_share, reach = -math.inf, math.inf, _NEAR
+    _set_horizon(address, reach)
     for trial in range(_MOST_TRIALS):
         if work.panels == MOST_PANELS:
             break
@@ -251,6 +280,11 @@ def march(address: int) -> None:
             _lay_straight(address, start, width, kind == LISTED)
             rounded = kind == SUMMED
         else:
+            if start + width > math.log(_NEAR) and abs(work.pole) == math.inf and _bends(address):
+                if work.power and work.behind * exp(start) > abs(work.horizon) and reach == _FAR:
+                    break
+                reach = _FAR
+                _set_horizon(address, reach)
             resolved, rounded = _lay_curved(address, start, width)
         if rounded:
             rounded = plan_realignment(spare(address, _ACTUAL), spare(address, _MATRIX), spare(address, _SPARE))
@@ -264,6 +298,8 @@ def march(address: int) -> None:
             allowed = strict if log_mass > reference else max(strict, allowed - 3)
         if fall < 0.3 and refused_share - 0.7 < share < -5:  # flat, yet no better for being shorter: rounding noise
             noise = share + 1.5
+        if work.support and kind == CURVED and 0 < abs(work.pole) < math.inf:
+            noise = max(noise, _noise_near_end(address, resolved, top) + log(1 + fall / width))
         excess = share - max(allowed, noise, log(4e-15 * abs(top)))
         if edge > top + 5 and edge + log_scale - top > reference + _NEGLIGIBLE:  # the nodes missed the mass
             excess = max(excess, 25.0)
@@ -298,9 +334,10 @@ def march(address: int) -> None:
         if work.falls and finished:
             reference = work.floor if work.task == TABLE else max(reference, log_mass)
             vanished = logs[_LAST] == -math.inf and (resolved < NODES or reference > -math.inf)
-            if vanished or logs[_LAST] - log(decay) < reference + _NEGLIGIBLE or not divisible and top < -1e13:
+            if vanished or logs[_LAST] - log(decay) < reference + _NEGLIGIBLE or (not divisible and top < -1e13):
                 return
         if straight and abs(work.end) == math.inf and step > max(_CONTINUOUS, start / 4):
             work.origin, work.behind = work.origin + math.copysign(start, work.pole), start
             straight, start, step = False, 0.0, 1.0
+            _set_horizon(address, reach)
     totals[0] = math.nan

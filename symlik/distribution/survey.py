@@ -79,7 +79,7 @@ def _find_hints(address: int) -> tuple[int, float, bool]:
         located |= roles[j] == LOCATION
     for j in range(work.k):
         role, value, power = roles[j], theta[j * ROW], roles[work.k + j]
-        if role == SCALE or role == LOG_SCALE:
+        if role in (SCALE, LOG_SCALE):
             value = math.exp((math.log(abs(value)) if role == SCALE else value) / power)
             scale = scale if scale > 0 else value
         useful = role == LOCATION if located else count == 0 and role in (SCALE, LOG_SCALE, GUESS)

@@ -31,7 +31,7 @@ from symlik.numerics.quadrature import NODES, antiderivative, polynomial, slope
 _SHALLOW, _DEEP = 1e-8, 1e-308  # the least tail probabilities for which a table is accurate
 _FEWEST_ROWS = 5  # for a table to be quicker than an integral each
 _MASS, _RATE = 2 * NODES + 1, NODES + 1  # places among a panel's values
-_FUZZ = 1e-11  # so that a count's quantile undoes its cdf, whatever their rounding errors
+FUZZ = 1e-11  # so that a count's quantile undoes its cdf, whatever their rounding errors
 
 # Many quantiles come from polynomials in the tail probability: one for each eighth of an octave, found by its bits.
 _OCTAVES, _DEGREE = 13, 7
@@ -171,7 +171,7 @@ def _solve(address: int, tail: float, upper: bool) -> float:
     """The y with this mass above or below it. For a count it is to be rounded to the nearest integer."""
     work = record(address, WORK, 0)
     if work.discrete or work.mass_count:
-        tail = tail * (1 + _FUZZ) + 6e-17 if upper else tail * (1 - _FUZZ)
+        tail = tail * (1 + FUZZ) + 6e-17 if upper else tail * (1 - FUZZ)
     if upper:
         j = _last_below(work.table + AFTER - 8, work.panels, -1.0, -tail)
     else:

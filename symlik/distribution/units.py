@@ -1,6 +1,7 @@
 """Take location and scale out of a family, so that rows which differ only in them share one set of integrals."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,28 +38,35 @@ class Standard:
         return isinstance(self.shift, int) and isinstance(self.scale, int)
 
 
+@lru_cache(maxsize=256)
+def movers(code: FamilyCode) -> dict[int, float]:
+    """The predictors to which a change of origin or of unit just adds a constant, and which it alone affects.
+
+    A location has the value 0. For a scale it is what multiplying y by e adds to the predictor.
+    """
+    locations = [j for j, p in enumerate(code.parameters) if p.location]
+    scales = [j for j, p in enumerate(code.parameters) if (p.power or p.log_power) and not p.location]
+    if code.response.discrete or len(locations) > 1 or any(code.parameters[j].link != "identity" for j in locations):
+        return {}
+    found = dict.fromkeys(locations, 0.0)
+    if len(scales) == 1:
+        scale = code.parameters[scales[0]]
+        if scale.link == "log" and scale.domain.low == 0 and not scale.log_power:
+            found[scales[0]] = scale.power
+        elif scale.link == "identity" and not scale.power:
+            found[scales[0]] = scale.log_power
+    return found
+
+
 def standardise(code: FamilyCode, values: list[np.ndarray]) -> Standard:
-    """Move a sole location to zero, where float64 is finest, and give a sole scale that varies one value."""
-    values, known, parameters = list(values), len(code.known), code.parameters
-    locations = [j for j, p in enumerate(parameters) if p.location]
-    scales = [j for j, p in enumerate(parameters) if (p.power or p.log_power) and not p.location]
+    """Move a location to zero, where float64 is finest, and a scale that varies to one."""
+    values, known, powers = list(values), len(code.known), movers(code)
     shift: Any = 0
     scale: Any = 1
-    slopes: list[Any] = [1] * len(parameters)
-    if code.response.discrete or len(locations) > 1 or any(parameters[j].link != "identity" for j in locations):
-        return Standard(values, shift, scale, slopes)
-    for j in locations:
-        shift, values[known + j] = values[known + j], np.zeros(())
-        if np.isnan(shift).any():
-            values[known + j] = shift * 0
-    if len(scales) == 1 and values[known + scales[0]].size > 1:
-        j, eta = scales[0], values[known + scales[0]]
-        parameter = parameters[j]
-        # Under these links, a change of scale adds a constant to the predictor.
-        power = {"log": parameter.power, "identity": parameter.log_power}.get(parameter.link, 0)
-        pure = not (parameter.power and parameter.log_power) and parameter.domain.low in (0, -np.inf)
-        if power and pure and np.abs(eta).max() < 300 * abs(power):
+    for j, power in powers.items():
+        eta = values[known + j]
+        if not power:
+            shift, values[known + j] = eta, np.asarray(eta * 0) if np.isnan(eta).any() else np.zeros(())
+        elif eta.size > 1 and np.abs(eta).max() < 300 * abs(power):
             scale, values[known + j] = np.exp(eta / power), np.zeros(())
-            for other in locations:
-                slopes[other] = 1 / scale
-    return Standard(values, shift, scale, slopes)
+    return Standard(values, shift, scale, [1 / scale if powers.get(j) == 0 else 1 for j in range(len(values) - known)])

@@ -11,7 +11,6 @@ from symlik.numerics.jit import inlined
 from symlik.numerics.kernel import ROW, Kernel
 from symlik.numerics.memory import address_of, call, doubles, layout, record
 
-
 WORK = layout(
     # The family: its kernels' addresses (0 if absent), its sizes, and the addresses of its `_roles` and point masses.
     "nll density support breaks inverse_link k known break_count mass_count discrete mixture roles masses "
@@ -28,8 +27,8 @@ WORK = layout(
     # The integral is of f * |y - centre|**power over (a, b]. It is exp(level) * totals, and NaN if it fails.
     # What lies far below exp(floor) is negligible.
     "a b centre power level floor "
-    # The leg: its chart, its last y, its first step, and the log of the integrand at its origin.
-    "origin behind pole end step height",
+    # The leg: its chart, its last y, its first step, the log of the integrand at its origin, and its horizon.
+    "origin behind pole end step height horizon",
 )
 MASS, TABLE, TERMS, INFORMATION = range(4)
 

@@ -24,7 +24,7 @@ for _n in range(NODES):
     for _j in range(_n // 2 + 1):
         _TO_POWERS[_n, _n - 2 * _j] = (-1) ** _j * math.comb(_n, _j) * math.comb(2 * _n - 2 * _j, _n) / 2**_n
 
-# Euler-Maclaurin: f(y) is the integral over y +- 1/2 of f plus these multiples of its 2nd, 4th, 6th and 8th derivatives.
+# Euler-Maclaurin: f(y) is the integral over y +- 1/2 of f plus these multiples of its derivatives of even order.
 _MACLAURIN = np.array([-1 / 24, 7 / 5760, -31 / 967680, 127 / 154828800])
 _MACLAURIN_WEIGHTS = np.zeros((len(_MACLAURIN), NODES))
 for _j, _multiple in enumerate(_MACLAURIN):

@@ -19,6 +19,7 @@ _HOMES = {
     "declaring": ("family", "hurdle", "mixture", "shifted", "truncated", "zero_inflated"),
     "families": ("Family",),
     "fitting": ("fit",),
+    "result": ("Fit",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -1,5 +1,6 @@
 """Addresses in compiled code, so that one compiled routine serves every family and every layout of data."""
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -49,3 +50,31 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
 
     return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), lower
+
+
+def layout(integers: str, floats: str = "") -> np.dtype:
+    """A dtype for `record`, from the names of its fields. Every field takes eight bytes."""
+    return np.dtype([(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in floats.split()])
+
+
+def aligned(count: int) -> tuple[np.ndarray, int]:
+    """Zeroed room for `count` doubles that starts on a cache line, and its address."""
+    room = np.zeros(count + 7)
+    address = address_of(room)
+    skip = -address % 64
+    return room[skip // 8 : skip // 8 + count], address + skip
+
+
+class Packer:
+    """Fills records of one `layout` from Python, several times faster than NumPy does field by field."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self._blank = dict.fromkeys(dtype.names or (), 0)
+        self._format = struct.Struct("".join("d" if dtype[name].kind == "f" else "q" for name in self._blank))
+
+    def write(self, room: np.ndarray, offset: int, fields: dict[str, Any]) -> None:
+        """Write a record at a byte offset; the fields left out are 0."""
+        self._format.pack_into(room.data, offset, *(self._blank | fields).values())
+
+    def read(self, room: np.ndarray, offset: int = 0) -> dict[str, Any]:
+        return dict(zip(self._blank, self._format.unpack_from(room.data, offset), strict=True))

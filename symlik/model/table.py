@@ -1,0 +1,217 @@
+"""Users' columns, from any kind of frame or array, as plain numbers or coded levels."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symlik.errors import DataError, unknown
+
+
+class Field(NamedTuple):
+    """A column: numbers in their own dtype, or codes into `levels`."""
+
+    values: np.ndarray
+    missing: np.ndarray | None = None  # None if nothing is
+    levels: list[Any] | None = None
+    declared: bool = False  # it came as a categorical, so its levels are meant as they are
+
+    def take(self, rows: np.ndarray) -> "Field":
+        if not self.values.ndim:
+            return self
+        return self._replace(values=self.values[rows], missing=None if self.missing is None else self.missing[rows])
+
+    def numbers(self, label: str, positions: np.ndarray | None = None) -> np.ndarray:
+        """As float64, with NaN for what is missing. `positions` are the rows' places in the caller's data."""
+        if self.levels is not None:
+            present = np.flatnonzero(self.values >= 0)
+            stray = ~np.array([_is_number(level) for level in self.levels], dtype=bool)[self.values[present]]
+            if not len(present):
+                return np.full(len(self.values), np.nan)
+            row = present[stray.argmax()]
+            place, value = row if positions is None else positions[row], self.levels[self.values[row]]
+            raise DataError(f"Expected numbers for {label}, but row {place} has {value!r}.")
+        values = self.values.astype(np.float64, copy=False)
+        return values if self.missing is None else np.where(self.missing, np.nan, values)
+
+    def coded(self) -> tuple[np.ndarray, list[Any]]:
+        """Codes into the levels that occur: sorted, unless the column has its own order."""
+        values, levels = self.values, self.levels
+        if levels is None:
+            if values.dtype.kind not in "iu" or not len(values) or int(values.max()) - int(values.min()) > len(values):
+                return _factorised(values).coded()
+            low = values.min()
+            values = np.subtract(values, low, dtype=np.int64, casting="unsafe")
+            levels = list(range(int(low), int(low) + int(values.max()) + 1))
+        seen = np.zeros(len(levels), dtype=bool)
+        seen[values] = True
+        if seen.all():
+            return np.ascontiguousarray(values, dtype=np.int32), levels
+        renumbered = np.cumsum(seen, dtype=np.int32) - np.int32(1)
+        return renumbered[values], [level for level, occurs in zip(levels, seen, strict=True) if occurs]
+
+
+def _is_number(level: Any) -> bool:
+    try:
+        return bool(np.isfinite(float(level)))
+    except (TypeError, ValueError):
+        return False
+
+
+def is_pandas(value: Any, kind: str) -> bool:
+    """isinstance, without importing pandas for a caller who has not."""
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def _or_none(missing: np.ndarray) -> np.ndarray | None:
+    return missing if missing.any() else None
+
+
+def _numeric(values: np.ndarray, missing: np.ndarray | None = None) -> Field:
+    if values.dtype.kind == "f" and np.isnan(values.min(initial=0)):
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
+    return Field(values, None if missing is None else _or_none(missing))
+
+
+def _factorised(values: Any) -> Field:
+    import pandas as pd
+
+    codes, levels = pd.factorize(values, sort=True)
+    return Field(codes, _or_none(codes < 0), levels.tolist())
+
+
+def _from_pandas(series: Any) -> Field:
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = series.array.codes
+        return Field(codes, codes < 0 if codes.min(initial=0) < 0 else None, dtype.categories.tolist(), declared=True)
+    if dtype == np.dtype(object):
+        plain = {"integer": "Int64", "boolean": "boolean"} | dict.fromkeys(
+            ("floating", "mixed-integer-float", "decimal"), "Float64"
+        )
+        kind = pd.api.types.infer_dtype(series)
+        return _from_pandas(series.astype(plain[kind])) if kind in plain else _factorised(series)
+    if dtype.kind == "c":
+        raise DataError(f"{series.name or 'The data'} must be real, not complex.")
+    if dtype.kind not in "biuf":
+        return _factorised(series)
+    if isinstance(dtype, np.dtype):
+        return _numeric(series.to_numpy())
+    plain_dtype = getattr(dtype, "numpy_dtype", np.dtype(np.float64))
+    return _numeric(series.to_numpy(plain_dtype, na_value=plain_dtype.type(0)), series.isna().to_numpy())
+
+
+def _from_narwhals(series: Any) -> Field:
+    import narwhals as nw
+
+    dtype = series.dtype
+    missing = series.is_null().to_numpy() if series.null_count() else None
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        series = series.cast(nw.Float64) if dtype == nw.Decimal else series
+        return _numeric(
+            (series if missing is None else series.fill_null(False if dtype == nw.Boolean else 0)).to_numpy(), missing
+        )
+    declared = dtype in (nw.Categorical, nw.Enum)
+    if not declared and dtype != nw.String:
+        return field_of(series.to_numpy())
+    text = series.cast(nw.String)
+    levels = sorted(text.drop_nulls().unique().to_list())
+    if declared and nw.is_ordered_categorical(series):
+        levels = [str(level) for level in series.cat.get_categories().to_list()]
+    if not levels:
+        return Field(np.full(len(series), -1), missing, levels)
+    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
+    return Field(codes.to_numpy(), missing, levels, declared)
+
+
+def field_of(column: Any) -> Field:
+    """Read one column, in whatever container it comes."""
+    if is_pandas(column, "Series"):
+        return _from_pandas(column)
+    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow", "narwhals"):
+        import narwhals as nw
+
+        if type(column).__module__.startswith("pyarrow") and not hasattr(column, "chunks"):
+            column = sys.modules["pyarrow"].chunked_array([column])
+        return _from_narwhals(nw.from_native(column, series_only=True))
+    if not is_pandas(column, "Categorical"):
+        values = as_array(column)
+        values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+        if values.ndim != 1:
+            raise DataError(f"Expected one value for each row, but got an array of shape {values.shape}.")
+        if values.dtype.kind in "biuf":
+            return _numeric(values, np.ma.getmaskarray(column).ravel() if np.ma.isMaskedArray(column) else None)
+        column = column if isinstance(column, list) else values
+    import pandas as pd
+
+    return _from_pandas(pd.Series(column))
+
+
+def as_array(values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"The rows of an array must all have the same length. {error}") from None
+    return array if array.flags.aligned and array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") or hasattr(value, "collect_schema") or isinstance(value, Mapping)
+
+
+class Table:
+    """A pandas, Polars or Arrow frame, or a dict of arrays. Columns are read when first asked for."""
+
+    def __init__(self, data: Any) -> None:
+        self._fields: dict[Any, Field] = {}
+        self._rows: np.ndarray | None = None
+        self._whole = self
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            data = {name: data[name] for name in data.dtype.names}
+        if isinstance(data, Mapping):
+            self.names = list(data)
+        elif is_pandas(data, "DataFrame"):
+            data = data.copy(deep=False)  # so that pandas copies before the caller's next write
+            self.names = data.columns.tolist()
+        else:
+            import narwhals as nw
+
+            frame = nw.from_native(data, pass_through=True)
+            if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+                raise DataError(f"data must be a frame or a dict of arrays, not {type(data).__name__}.")
+            data = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+            self.names = data.columns
+        self.data = data
+
+    def field(self, name: Any) -> Field:
+        if name not in self._fields:
+            if name not in self.names:
+                raise unknown("column", name, self.names)
+            if self.names.count(name) > 1:
+                raise DataError(f"The data have more than one column named {name!r}.")
+            self._fields[name] = (
+                field_of(self.data[name]) if self._rows is None else self._whole.field(name).take(self._rows)
+            )
+        return self._fields[name]
+
+    def numbers(self, name: Any) -> np.ndarray:
+        return self.field(name).numbers(f"column {name!r}", self._rows)
+
+    def index(self, name: Any) -> Any:
+        """The column's pandas index, if it has one."""
+        source = self.data[name] if isinstance(self.data, Mapping) else self.data
+        return source.index if is_pandas(source, "Series") or is_pandas(source, "DataFrame") else None
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at some positions."""
+        part = object.__new__(Table)
+        part.names, part.data, part._fields, part._whole = self.names, self.data, {}, self._whole
+        part._rows = rows if self._rows is None else self._rows[rows]
+        return part
+
+    def position(self, row: int) -> int:
+        """Where a row of this table stands in the caller's."""
+        return int(row if self._rows is None else self._rows[row])

@@ -1,0 +1,131 @@
+"""One run of Newton's method from Python: its state in memory, and the loop that feeds it sums."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from symlik.model import passes
+from symlik.model.likelihood import Objective
+from symlik.model.plan import EXACT, SCORING
+from symlik.model.structure import Model
+from symlik.model.sweep import Sweep
+from symlik.numerics import arrow
+from symlik.numerics.memory import Packer, address_of
+from symlik.solve import newton
+from symlik.solve.newton import CONVERGED, LIMIT, RUNNING
+from symlik.solve.step import SEARCH, propose
+
+_SEARCH = Packer(SEARCH)
+_VECTORS = ("trial", "theta", "unit", "held", "drift", "step", "scale", "damping", "resting", "marks")
+_HEADER = len(SEARCH)
+
+
+class Settings(NamedTuple):
+    """How to search."""
+
+    units: np.ndarray
+    held: np.ndarray  # FREE, HELD or LATER for each coefficient
+    scoring: bool = False  # may use the scoring curvature where the Hessian is indefinite
+    curved: bool = False  # a predictor is nonlinear
+    first_radius: float = 0  # as a share of the start's scaled length; 0 for no bound
+    tolerance: float = 1e-10  # relative error allowed in the final Hessian; the estimates' is about its square
+    patience: int = 400  # iterations
+    near: bool = False  # the start is close to the optimum
+
+    @classmethod
+    def of(cls, model: Model, units: np.ndarray, held: np.ndarray) -> "Settings":
+        curved = any(predictor.curve for predictor in model.predictors)
+        free = [predictor for predictor in model.predictors if predictor.names]
+        scoring = curved or (len(free) > 1 and not all(predictor.constant for predictor in free))
+        return cls(units, held, scoring, curved, patience=5000 if curved else 400)
+
+
+class Search:
+    """The state of a search. After `run`, `theta` is its best point and the other attributes describe the ending."""
+
+    def __init__(self, p: int, d: int, rows: float, settings: Settings) -> None:
+        width = 1 + p + arrow.entries(p, d)
+        self.p, self.d, self._width, self._matrices = p, d, width, _HEADER + (len(_VECTORS) + 3) * p + 2
+        self._room = np.zeros(self._matrices + 3 * width)
+        self.address = address_of(self._room)
+        vectors, matrices = self.address + 8 * _HEADER, self.address + 8 * self._matrices
+        self.state = {name: vectors + 8 * p * place for place, name in enumerate(_VECTORS)} | {
+            "spare": vectors + 8 * p * (len(_VECTORS) + 2),
+            "factor": matrices, "fresh": matrices + 8 * width, "sums": matrices + 16 * width,
+            "p": p, "d": d, "lapack": arrow.lapack_for(p, d), "propose": propose.address, "rows": rows,
+            "scoring": settings.scoring, "curved": settings.curved, 
+            "wanted": SCORING if settings.curved and not settings.near else EXACT,
+            "patience": settings.patience, "tolerance": settings.tolerance, "first_radius": settings.first_radius,
+        }  # fmt: skip
+        _SEARCH.write(self._room, 0, self.state)
+        self.theta, _, units, held, self.drift = self._room[_HEADER : _HEADER + 5 * p].reshape(5, p)
+        self.held = held.view(np.int64)
+        units[:], self.held[:] = settings.units, settings.held
+
+    def _at(self, name: str, count: int) -> np.ndarray:
+        first = (self.state[name] - self.address) // 8
+        return self._room[first : first + count]
+
+    def run(self, objective: Objective, start: np.ndarray) -> "Search":
+        """Iterate to a verdict."""
+        self.theta[:] = start
+        at_once = objective.passes_at_once if isinstance(objective, Sweep) else 0
+        while True:
+            if at_once:
+                assert isinstance(objective, Sweep)
+                objective.plan.with_kernel()
+                space = objective.borrow()
+                job = space.aim(0, objective.n, objective.piece, objective.gap)
+                newton.minimise.call(self.address, newton.advance.address, passes.sweep.address, job, at_once)
+                objective.release(space)
+            else:
+                self._at("fresh", self._width)[:] = objective.sums(self.theta, self.state["wanted"])
+                newton.advance.call(self.address)
+            self.state = _SEARCH.read(self._room)
+            if self.state["status"] != RUNNING:
+                return self
+
+    @property
+    def status(self) -> int:
+        return self.state["status"]
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in (CONVERGED, LIMIT)
+
+    @property
+    def value(self) -> float:
+        """The objective at `theta`. The last step is so small that it is taken on trust."""
+        if self.status == newton.INFEASIBLE:
+            return math.inf
+        return float(self.sums[0] - self.state["predicted"])
+
+    @property
+    def sums(self) -> np.ndarray:
+        return self._at("sums", self._width)
+
+    @property
+    def factor(self) -> np.ndarray:
+        """The Cholesky factor of the curvature, with the identity in place of the resting coefficients."""
+        return self._at("factor", arrow.entries(self.p, self.d))
+
+    @property
+    def resting(self) -> np.ndarray:
+        return self._at("resting", self.p).view(np.int64) != 0
+
+
+def descend(objective: Objective, start: np.ndarray, settings: Settings, rows: float | None = None) -> Search:
+    """Minimise from one start. `rows` is their total weight, if that is not their number."""
+    return Search(objective.p, objective.d, rows or objective.count, settings).run(objective, start)
+
+
+def descend_to_edge(objective: Objective, start: np.ndarray, settings: Settings) -> tuple[Search, Objective]:
+    """Minimise where the optimum may put some rows' parameters at the end of their domain, by a fading barrier."""
+    for stiffness in 10.0 ** np.arange(-2, -12, -1):
+        barred = objective.stiffened(stiffness)
+        search = descend(barred, start, settings)
+        if not search.succeeded:
+            break
+        start = search.theta
+    return search, barred

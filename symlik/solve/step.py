@@ -1,0 +1,121 @@
+"""Compiled: the trust-region step from the sums at the current point."""
+
+import math
+from typing import Any
+
+from symlik.numerics.arrow import backward, cholesky, forward, place, quadratic
+from symlik.numerics.jit import Routine, inlined
+from symlik.numerics.lanes import clear, copy, dot
+from symlik.numerics.memory import doubles, int64s, layout, record
+
+SEARCH = layout(
+    """
+    p d lapack propose scoring curved patience
+    trial fresh theta sums factor step scale damping spare unit held resting drift marks
+    status mode wanted passes iterations idle refusals newton definite whole
+    """,
+    "rows tolerance first_radius radius length predicted decrement previous marked floor pivot",
+)
+
+REACH = 4.0  # units that one step may move a coefficient on a log or logit scale: further lie plateaus
+_SINGULAR = 1e-14  # a pivot below this share of its diagonal entry is rounding error
+
+
+@inlined(forceinline=False)
+def _solve(address: int, ridge: float, shift: float) -> float:
+    """Solve (H + damping + ridge diag(H) + shift D^2) step = -g for the free coefficients; give the least pivot."""
+    search = record(address, SEARCH, 0)
+    p, d = search.p, search.d
+    factor, step, gradient = doubles(search.factor), doubles(search.step), doubles(search.sums + 8)
+    scale, damping, resting = doubles(search.scale), doubles(search.damping), int64s(search.resting)
+    copy(search.sums + 8 * (1 + p), search.factor, d + (p - d) * p)
+    for j in range(p):
+        at = place(j, j, p, d)
+        factor[at] += damping[j] + ridge * abs(factor[at]) + shift * scale[j] ** 2
+        step[j] = 0.0 if resting[j] else -gradient[j]
+        if resting[j]:
+            for i in range(max(j, d), p):
+                factor[place(i, j, p, d)] = 0.0
+            if j >= d:
+                clear(search.factor + 8 * place(j, 0, p, d), j)
+            factor[at] = 1.0
+    pivot = cholesky(search.factor, p, d, search.lapack, search.spare)
+    if not pivot > _SINGULAR:
+        return 0.0
+    forward(search.factor, p, d, search.step)
+    backward(search.factor, p, d, search.step)
+    length = 0.0
+    for j in range(p):
+        length += (scale[j] * step[j]) ** 2
+    search.length = math.sqrt(length)
+    return pivot
+
+
+@inlined
+def _fit_to_radius(address: int, search: Any) -> bool:
+    """Find the shift whose step is about as long as the radius (More and Sorensen, 1983)."""
+    p, scale, step, spare = search.p, doubles(search.scale), doubles(search.step), doubles(search.spare)
+    slope = 0.0
+    for j in range(p):
+        slope += 0.0 if int64s(search.resting)[j] else (doubles(search.sums + 8)[j] / scale[j]) ** 2
+    if search.radius == math.inf:
+        search.radius = max(math.sqrt(slope), 1.0)
+    radius, solved = search.radius, search.definite != 0
+    low, high, shift = 0.0, math.inf, 0.0
+    for _ in range(100):
+        if solved:
+            if search.length <= 1.1 * radius and (search.length >= 0.8 * radius or shift - low < 0.05 * shift):
+                return True
+            if search.length > radius:
+                low = shift
+            elif shift < 1e-12:
+                return True
+            else:
+                high = shift
+            for j in range(p):
+                spare[j] = scale[j] ** 2 * step[j]
+            forward(search.factor, p, search.d, search.spare)
+            shift += search.length**2 / dot(search.spare, search.spare, p) * (search.length / radius - 1)
+        else:
+            low = shift
+        if not low < shift < high:
+            shift = max(10 * low, 1e-3) if high == math.inf else max(math.sqrt(low * high), 1e-3 * high)
+        solved = _solve(address, 0.0, shift) > 0
+    return solved
+
+
+@Routine
+def propose(address: int) -> None:
+    """Set the step, the gain that it should bring, and what kind of step it is."""
+    search = record(address, SEARCH, 0)
+    p, d = search.p, search.d
+    step, unit, damping = doubles(search.step), doubles(search.unit), doubles(search.damping)
+    gradient, curvature = doubles(search.sums + 8), doubles(search.sums + 8 * (1 + p))
+    damped = False
+    for j in range(p):
+        # Curvature enough that the coefficient alone would stay within reach, which also carries it off a plateau.
+        needed = abs(gradient[j]) / (REACH * unit[j]) - curvature[place(j, j, p, d)] if unit[j] > 0 else 0.0
+        damping[j] = needed if needed > 0 and not int64s(search.resting)[j] else 0.0
+        damped |= damping[j] > 0
+    for ridge in (0.0, 1e-12, 1e-9):
+        pivot = _solve(address, ridge, 0.0)
+        search.pivot, search.definite = pivot if ridge == 0 else 0.0, pivot > 0
+        if pivot > 0:
+            break
+    search.decrement = -dot(search.sums + 8, search.step, p) if search.definite else math.inf
+    search.newton = search.definite and not damped
+    search.whole = search.newton
+    if not search.definite or search.length > 1.1 * search.radius and search.decrement > search.floor:  # noqa: RUF021
+        search.whole = False
+        if not _fit_to_radius(address, search):
+            clear(search.step, p)
+    excess = 1.0
+    for j in range(p):
+        excess = max(excess, abs(step[j]) / (1.5 * REACH * unit[j]) if unit[j] > 0 else 0.0)
+    if excess > 1:
+        search.whole, search.length = False, search.length / excess
+        for j in range(p):
+            step[j] /= excess
+    search.predicted = (
+        -dot(search.sums + 8, search.step, p) - quadratic(search.sums + 8 * (1 + p), p, d, search.step) / 2
+    )

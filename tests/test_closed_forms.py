@@ -70,9 +70,9 @@ every_family = pytest.mark.parametrize("name", FAMILIES)
 class Member:
     """A family at one point, with expectations by QUADPACK or by summing."""
 
-    def __init__(self, name, sign):
-        self.declaration = declaration = FAMILIES[name]
-        rng = np.random.default_rng(zlib.crc32(name.encode()))
+    def __init__(self, declaration, sign):
+        self.declaration = declaration
+        rng = np.random.default_rng(zlib.crc32(declaration.name.encode()))
         self.point = dict.fromkeys(declaration.known, 9.0)
         for symbol, domain in declaration.parameters.items():
             low, high = (0.3, 0.7) if domain.high == 1 else (2.5, 3.1) if domain.low == 0 else (0.25, 0.3)
@@ -113,7 +113,7 @@ class Member:
 
 def members(name):
     signed = any(domain.low < 0 for domain in FAMILIES[name].parameters.values())
-    return [Member(name, sign) for sign in ((1, -1) if signed else (1,))]
+    return [Member(FAMILIES[name], sign) for sign in ((1, -1) if signed else (1,))]
 
 
 @every_family
@@ -179,6 +179,31 @@ def test_a_shifted_exponential_gets_no_information_from_its_hessian():
     declaration = combinators.shifted(CATALOGUE["exponential"])
     _, loc = declaration.parameters
     assert closed_forms(declaration).information[loc, loc] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"), [("normal", -60, math.inf), ("exponential", 0, 900), ("gumbel", -math.inf, 90)]
+)
+def test_a_truncation_that_is_far_out_at_generic_parameters_still_counts(name, low, high):
+    declaration = combinators.truncated(CATALOGUE[name], low, high)
+    closed, (*_, scale) = closed_forms(declaration), declaration.parameters
+    assert set(units(declaration).values()) == {Units()}
+    member = Member(declaration, 1)
+    member.point[scale] = 0.002 if name == "exponential" else 70
+    assert member.function(closed.tails.cdf)(5) == pytest.approx(member.expect(1, up_to=5))
+    wanted = [declaration.y, *(member.log.diff(a) * member.log.diff(b) for a, b in closed.information)]
+    for found, expr in zip([closed.moments[0], *closed.information.values()], wanted, strict=True):
+        assert found is None or member.number(found.value) == pytest.approx(member.expect(expr))
+
+
+def test_a_taper_that_shows_only_in_the_far_tail_still_counts():
+    def density(y: Positive, a: Positive):
+        return (a / (1 + y) + sympy.Rational(1, 10**12)) * (1 + y) ** -a * sympy.exp(-y / 10**12)
+
+    declaration = read(density)
+    y, (a,) = declaration.y, declaration.parameters
+    assert closed_forms(declaration).tails is None or closed_forms(declaration).tails.sf.has(sympy.exp(-y / 10**12))
+    assert closed_forms(declaration).information[a, a] is None
 
 
 def test_high_powers_are_not_multiplied_out():

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy
 from sympy import S
 
 from symlik.derive.declaration import Declaration
+from symlik.derive.evaluation import vanishes
 from symlik.derive.logarithm import log_density
 from symlik.derive.numbers import exact
-from symlik.derive.support import support
+from symlik.derive.support import breaks, support
 
 Split = dict[sympy.Expr, sympy.Expr]  # each atom's coefficient; the atom 1 holds the rest
 
@@ -125,7 +126,7 @@ class Branches:
 
     general: sympy.Expr
     special: dict[sympy.Expr, sympy.Expr]
-    moving: bool  # whether the support depends on a parameter
+    ends: tuple[sympy.Expr, sympy.Expr]
 
     @property
     def weight(self) -> sympy.Expr:
@@ -142,6 +143,9 @@ def branches(declaration: Declaration) -> Branches:
         density = density.xreplace(
             {each: S.true for each in density.atoms(sympy.Rel) if each.xreplace(above) is S.true}
         )
+    # A choice that is free of y, as in a normalising constant, makes no branch.
+    constants = {each: sympy.Dummy(positive=True) for each in density.atoms(sympy.Piecewise) if not each.has(y)}
+    density, restored = density.xreplace(constants), {dummy: each for each, dummy in constants.items()}
     if len(density.atoms(sympy.Piecewise)) > 3:
         raise NotClosed
     density = sympy.piecewise_fold(density) if density.has(sympy.Piecewise) else density
@@ -149,9 +153,34 @@ def branches(declaration: Declaration) -> Branches:
     for value, condition in density.args if isinstance(density, sympy.Piecewise) else [(density, S.true)]:
         if isinstance(condition, sympy.Eq) and condition.lhs == y and condition.rhs.is_number:
             if value != 0:
-                special[condition.rhs] = value.xreplace({y: condition.rhs})
+                special[condition.rhs] = value.xreplace({y: condition.rhs}).xreplace(restored)
         elif value != 0:
             general.append(value)
     if len(general) != 1 or general[0].has(sympy.Piecewise):
         raise NotClosed
-    return Branches(general[0], special, any(end.has(*declaration.parameters) for end in support(declaration) or ()))
+    ends = support_ends(declaration)
+    cuts = set(breaks(replace(declaration, density=density.xreplace(dict.fromkeys(general, S.Half)))))
+    beside = (ends[0] - 1, ends[1] + 1) if declaration.response.discrete else ()
+    if cuts - {*special, *ends, *beside}:  # a gap in the support
+        raise NotClosed
+    return Branches(general[0].xreplace(restored), special, ends)
+
+
+def support_ends(declaration: Declaration) -> tuple[sympy.Expr, sympy.Expr]:
+    """The least and the greatest possible response."""
+    return support(declaration) or (exact(declaration.response.low), exact(declaration.response.high))
+
+
+def runs_out(variable: sympy.Expr, y: sympy.Symbol, end: sympy.Expr) -> bool:
+    """Whether a standard variable's own formula ends where the support does, rather than being cut short there.
+
+    Quadrature cannot tell: a cut may be too far out to show at generic parameters, and yet matter at others.
+    """
+    if isinstance(end, sympy.Piecewise):
+        return all(runs_out(variable, y, value) for value, _ in end.args)
+    if isinstance(end, sympy.Max | sympy.Min):
+        return all(runs_out(variable, y, value) for value in end.args)
+    singular = [part.args[0] for part in variable.atoms(sympy.Pow, sympy.log) if part.args[0].has(y)]
+    return bool(end.is_infinite) or any(
+        vanishes(each.xreplace({y: end})) for each in (variable, variable - 1, *singular)
+    )

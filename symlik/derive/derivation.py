@@ -7,15 +7,16 @@ from typing import Any
 import sympy
 from sympy import ImmutableMatrix, Piecewise, S
 
-from symlik.derive.atoms import NotClosed, branches, size, smooth_log
+from symlik.derive.atoms import NotClosed, branches, size, smooth_log, support_ends
 from symlik.derive.closed import closed_forms
 from symlik.derive.declaration import Declaration
 from symlik.derive.display import Line, Mean, Section, as_latex, as_text
 from symlik.derive.logarithm import log_density
 from symlik.derive.numbers import exact
 from symlik.derive.probes import probes
-from symlik.derive.support import support
 from symlik.derive.tidy import oriented, tidy
+
+_LARGEST_TIDIED = 250  # nodes; a larger derivative takes long to factor, and reads no better
 
 
 class Symbols(tuple[sympy.Symbol, ...]):
@@ -120,6 +121,8 @@ class Derivation:
 
     def _shortest(self, expr: sympy.Expr) -> sympy.Expr:
         y, residual = self._declaration.y, sympy.Symbol("[residual]", real=True)
+        if size(expr) > _LARGEST_TIDIED:
+            return expr
         forms = [tidy(expr), sympy.Add(*map(sympy.factor_terms, sympy.Add.make_args(expr)))]
         # A residual such as y - mu reads best whole.
         for centre in [each for each in self._parameters if self.density.has(y - each)][:1]:
@@ -139,7 +142,7 @@ class Derivation:
     def _open(self, a: sympy.Symbol, b: sympy.Symbol) -> sympy.Expr:
         """E[score_a * score_b], unevaluated."""
         declaration, y, response = self._declaration, self._declaration.y, self._declaration.response
-        low, high = support(declaration) or (exact(response.low), exact(response.high))
+        low, high = support_ends(declaration)
         term = self.score[self._parameters.index(a)] * self.score[self._parameters.index(b)] * self.density
         try:
             parts = branches(declaration)

@@ -15,6 +15,7 @@ import sympy
 Point = Mapping[sympy.Symbol, Any]
 
 _DIGITS = 50
+_NEGLIGIBLE = 1e-15
 _RELATIONS = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -78,6 +79,8 @@ def _apply(node: Any, walk: Callable[[sympy.Basic], Any]) -> Any:
         return functools.reduce((folds | _NUMPY)[name], args)
     if name in _NUMPY:
         return _NUMPY[name](*args)
+    if name == "besseli" and node.args[0] == 0:
+        return np.i0(args[1])
     return np.vectorize(functools.partial(_scalar, type(node)), otypes=[float])(*args)
 
 
@@ -116,6 +119,16 @@ def vanishes(expr: sympy.Expr) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _precise(node: Any) -> Any:
+    """NaN for a function that is out in a tail: its value is lost in a sum here, but need not be elsewhere."""
+    value = _computed(node)
+    if node.is_Function or (node.is_Pow and not node.exp.is_Number):
+        saturated = isinstance(node, sympy.erf | sympy.tanh) and 1 - abs(value) < _NEGLIGIBLE
+        if saturated or 0 < abs(value) < _NEGLIGIBLE or abs(value) * _NEGLIGIBLE > 1:
+            return mpmath.nan
+    return value
+
+
+def _computed(node: Any) -> Any:
     if node.is_Symbol:
         return mpmath.mpf(0.3 + 0.5 * zlib.crc32(node.name.encode()) / 2**32)
     if node.is_Rational:

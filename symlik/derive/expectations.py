@@ -37,7 +37,13 @@ class Expectations:
         self._declaration, self._y = declaration, declaration.y
         self._branches, self._probes = branches(declaration), probes(declaration)
         self._log = smooth_log(self._branches.general, declaration)
-        if not self._probes or size(self._log) * len(declaration.parameters) > _LARGEST_SCORES:
+        mixture = self._branches.general.as_independent(self._y, as_Add=False)[1].is_Add
+        if (
+            mixture
+            or self._branches.general.has(sympy.Piecewise)
+            or not self._probes
+            or size(self._log) * len(declaration.parameters) > _LARGEST_SCORES
+        ):
             raise NotClosed
         self._typical = self._probes[-1].point
         self._scores = {parameter: self._log.diff(parameter) for parameter in declaration.parameters}
@@ -111,14 +117,16 @@ class Expectations:
     @cached_property
     def _identities(self) -> Identities | None:
         # Where the support moves, the score's mean is zero only under conditions that the identities do not give.
-        return None if self._branches.moving else Identities(self._y, self._branches, self._scores)
+        moving = any(end.has(*self._scores) for end in self._branches.ends)
+        return None if moving else Identities(self._y, self._branches, self._scores)
 
     @cached_property
     def _substitutions(self) -> list[Substitution]:
         if self._declaration.response.discrete:
             return []
         special = [float(point) for point in self._branches.special]
-        return list(substitutions(self._log, self._y, tuple(probe.without(special) for probe in self._probes)))
+        found = tuple(probe.without(special) for probe in self._probes)
+        return list(substitutions(self._log, self._y, self._branches.ends, found))
 
     @cached_property
     def _score_values(self) -> list[dict[sympy.Symbol, np.ndarray]]:

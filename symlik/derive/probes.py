@@ -12,16 +12,18 @@ import sympy
 from numpy.typing import ArrayLike
 
 from symlik.declare.domains import Interval
+from symlik.derive.atoms import support_ends
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
 from symlik.derive.logarithm import log_density
-from symlik.derive.support import breaks, support
+from symlik.derive.support import breaks
 
 # The size of positive parameters, and the signs that real ones take in turn.
 _SETTINGS = ((1.5, (1,)), (3.6, (-1,)), (0.7, (1, -1)), (4.7, (-1, 1)))
 _SHARES = (0.04, 0.17, 0.33, 0.46, 0.61, 0.79, 0.95)
 _STEPS = np.arange(-144, 145) / 32
 _COUNTS = 400
+_MOST_PASSES = 3
 TOLERANCE = 1e-6
 
 
@@ -50,6 +52,14 @@ class Probe:
             doubt = abs(addends.sum() - values @ self.coarse)
             return float(addends.sum()) if doubt <= TOLERANCE / 100 * np.abs(addends).sum() else math.nan
 
+    def proportional(self, expr: sympy.Expr, other: sympy.Expr) -> bool:
+        """Whether two expressions keep one ratio, also far out in the tails, where no integral would notice."""
+        inner = (self.nodes > self.nodes[0] + 1e-3) & (self.nodes < self.nodes[-1] - 1e-3) & (self.masses > 1e-100)
+        with np.errstate(all="ignore"):
+            ratios = self.at(expr, self.nodes[inner]) / self.at(other, self.nodes[inner])
+        ratios = ratios[np.isfinite(ratios) & (ratios != 0)]
+        return len(ratios) > 0 and bool(np.allclose(ratios, ratios[0], TOLERANCE, 0))
+
     def without(self, responses: Collection[float]) -> "Probe":
         """The rule for the family given that the response is none of these."""
         kept = ~np.isin(self.nodes, list(responses))
@@ -70,7 +80,7 @@ def probes(declaration: Declaration) -> tuple[Probe, ...]:
     """The family at those generic points where the rule finds all its mass."""
     domains = declaration.parameters | declaration.known
     log, found = log_density(declaration.density, declaration.domains), []
-    edges = [*(support(declaration) or ()), *breaks(declaration)]
+    edges = [*support_ends(declaration), *breaks(declaration)]
     for size, signs in _SETTINGS:
         turns = itertools.cycle(signs)
         point = {
@@ -122,11 +132,14 @@ def _probe(declaration: Declaration, log: sympy.Expr, edges: list[sympy.Expr], p
         inside = {at for edge in edges if response.low < (at := float(evaluate(edge, point))) < response.high}
         cuts = {response.low, response.high, *declaration.masses, *inside}
         # Cutting again at typical values puts nodes where the mass is, and gives the cdf there.
-        nodes, masses, _ = weighed(*_rule(cuts))
-        typical = shares_of(nodes, masses)
+        typical = np.empty(0)
+        for _ in range(_MOST_PASSES):
+            typical = shares_of(*weighed(*_rule(cuts | set(typical)))[:2])
+            if len(typical) == len(_SHARES):
+                break
+        nodes, weights, crude = _rule(cuts | set(typical))
         ones = np.ones(len(declaration.masses))
-        rule = zip(_rule(cuts | set(typical)), (declaration.masses, ones, ones), strict=True)
-        nodes, masses, coarse = weighed(*(np.append(*pair) for pair in rule))
+        nodes, masses, coarse = weighed(np.r_[nodes, declaration.masses], np.r_[weights, ones], np.r_[crude, ones])
     cdf = np.array([masses[nodes <= value].sum() for value in typical])
     return Probe(y, point, nodes, masses, coarse, typical, cdf)
 

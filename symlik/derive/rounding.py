@@ -17,6 +17,15 @@ def magnitude(expr: sympy.Expr) -> sympy.Expr:
     return _magnitude(expr) or absolute(expr)
 
 
+def loss(expr: sympy.Expr) -> sympy.Expr:
+    """The magnitude over the absolute value, found factor by factor so that it is right where they overflow."""
+    if not cancels(expr):
+        return S.Zero
+    if expr.is_Mul:
+        return sympy.Add(*map(loss, expr.args))
+    return magnitude(expr.args[0]) if isinstance(expr, sympy.exp) else magnitude(expr) / absolute(expr)
+
+
 def cancels(expr: sympy.Expr) -> bool:
     """Whether the value can be much smaller than its magnitude."""
     return _magnitude(expr) is not None

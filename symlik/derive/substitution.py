@@ -1,5 +1,6 @@
 """Changes of variable that turn a family into a gamma, a beta prime or a normal one, and their master integrals."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import sympy
 from sympy import S, gamma
 
-from symlik.derive.atoms import NotClosed, addends, expanded, size
+from symlik.derive.atoms import NotClosed, addends, expanded, runs_out, size
 from symlik.derive.evaluation import evaluate, vanishes
 from symlik.derive.peeling import peel
 from symlik.derive.probes import Probe, confirmed
@@ -67,14 +68,15 @@ class Substitution:
         return [end for end in ends if not surely_positive(end)]
 
 
-def substitutions(log_density: sympy.Expr, y: sympy.Symbol, probes: tuple[Probe, ...]) -> Iterator[Substitution]:
+def substitutions(
+    log_density: sympy.Expr, y: sympy.Symbol, ends: tuple[sympy.Expr, ...], probes: tuple[Probe, ...]
+) -> Iterator[Substitution]:
     """Each change of variable that makes the density, known up to a constant factor, a standard one."""
     terms = addends(log_density, y)
     for law, t in list(dict.fromkeys(_candidates(terms, y)))[:_MOST_CANDIDATES]:
-        try:
-            yield _substitution(law, t, sympy.Add(*terms), y, probes)
-        except NotClosed:
-            continue
+        if all(runs_out(t, y, end) for end in ends):
+            with contextlib.suppress(NotClosed):
+                yield _substitution(law, t, sympy.Add(*terms), y, probes)
 
 
 def surely_positive(expr: sympy.Expr) -> bool:
@@ -119,6 +121,8 @@ def _substitution(
     law: Law, t: sympy.Expr, log_density: sympy.Expr, y: sympy.Symbol, probes: tuple[Probe, ...]
 ) -> Substitution:
     if not t.has(y) or not (law is Law.NORMAL or all((probe.at(t) > 0).all() for probe in probes)):
+        raise NotClosed
+    if law is Law.NORMAL and not probes[0].proportional(sympy.exp(log_density + t**2 / 2), t.diff(y)):
         raise NotClosed
     variable = Z if law is Law.NORMAL else T
 

@@ -12,14 +12,12 @@ import numpy as np
 import sympy
 from sympy import Piecewise, S, atan, erf, erfc, erfcinv, exp, log, pi, sqrt, tan
 
-from symlik.derive.atoms import Branches, NotClosed, addends, branches, expanded, size, split
+from symlik.derive.atoms import Branches, NotClosed, addends, branches, expanded, runs_out, size, split
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import evaluate
-from symlik.derive.numbers import exact
 from symlik.derive.peeling import peel, power
 from symlik.derive.probes import TOLERANCE, Probe, probes
 from symlik.derive.substitution import signed_root
-from symlik.derive.support import support
 from symlik.derive.tidy import oriented, tidy
 
 Q = sympy.Symbol("[probability]", positive=True)
@@ -64,8 +62,8 @@ def tails(declaration: Declaration) -> Tails:
     """
     found = probes(declaration)
     for guess in _guesses(declaration, found) if found else ():
-        if _gives(guess.cdf, [probe.cdf for probe in found], found):
-            return _checked(guess, found)
+        if _confirmed(guess, declaration, found):
+            return guess if guess.quantile is None or _inverts(guess, found) else replace(guess, quantile=None)
     raise NotClosed
 
 
@@ -74,26 +72,25 @@ def declared_tails(declaration: Declaration) -> Tails | None:
     return None if declaration.cdf is None else Tails(declaration.cdf, 1 - declaration.cdf, cancels=True)
 
 
-def _gives(expr: sympy.Expr, wanted: list[np.ndarray], found: tuple[Probe, ...]) -> bool:
-    return all(np.allclose(probe.at(expr), each, 0, TOLERANCE) for probe, each in zip(found, wanted, strict=True))
+def _confirmed(guess: Tails, declaration: Declaration, found: tuple[Probe, ...]) -> bool:
+    for probe in found:
+        if not np.allclose([probe.at(guess.cdf), 1 - probe.at(guess.sf)], probe.cdf, 0, TOLERANCE):
+            return False
+    return declaration.response.discrete or found[0].proportional(guess.sf.diff(declaration.y), declaration.density)
 
 
-def _checked(guess: Tails, found: tuple[Probe, ...]) -> Tails:
-    if not _gives(guess.sf, [1 - probe.cdf for probe in found], found):
-        raise NotClosed
-    for probe in found if guess.quantile is not None else ():
-        if not np.allclose(evaluate(guess.quantile, {**probe.point, Q: probe.at(guess.cdf)}), probe.typical, TOLERANCE):
-            return replace(guess, quantile=None)
-    return guess
+def _inverts(guess: Tails, found: tuple[Probe, ...]) -> bool:
+    returned = [evaluate(guess.quantile, {**probe.point, Q: probe.at(guess.cdf)}) for probe in found]
+    return all(np.allclose(each, probe.typical, TOLERANCE) for each, probe in zip(returned, found, strict=True))
 
 
 def _guesses(declaration: Declaration, found: tuple[Probe, ...]) -> Iterator[Tails]:
     y, parts = declaration.y, branches(declaration)
-    low, high = support(declaration) or (exact(declaration.response.low), exact(declaration.response.high))
+    low, high = parts.ends
     if size(parts.general) > _LARGEST_DENSITY:
         return
     if declaration.response.discrete:
-        yield from _geometric(parts, y, low)
+        yield from _geometric(parts, y, low) if high.is_infinite else ()
         return
     constant, rest = parts.general.as_independent(y, as_Add=False)
     if rest.is_Add or parts.special:
@@ -103,8 +100,8 @@ def _guesses(declaration: Declaration, found: tuple[Probe, ...]) -> Iterator[Tai
             for each in (form, form.flipped()):
                 with contextlib.suppress(NotClosed):
                     yield _rescaled(each, y, (low, high), found)
-        yield from _two_sided(parts.general, y, found)
-        yield from _polynomial_times_exponential(parts.general, y)
+        yield from _two_sided(parts.general, y, found) if low.is_infinite and high.is_infinite else ()
+        yield from _polynomial_times_exponential(parts.general, y) if high.is_infinite else ()
 
 
 def _factors(density: sympy.Expr, y: sympy.Symbol) -> tuple[sympy.Expr, dict[sympy.Expr, sympy.Expr]]:
@@ -151,9 +148,16 @@ def _arctangent(z: sympy.Expr) -> _Form:
 def _rescaled(form: _Form, y: sympy.Symbol, ends: tuple[sympy.Expr, sympy.Expr], found: tuple[Probe, ...]) -> Tails:
     """The tails, if the cdf is linear in the form's tail. A truncated family covers only part of that tail's range."""
     limits = np.array([_limits(probe.at(form.tail), probe.cdf) for probe in found])
-    first, last = (
-        next((S(n) for n in (0, 1) if np.allclose(column, n, 0, TOLERANCE / 10)), None) for column in limits.T
-    )
+
+    def reached(column: np.ndarray, end: sympy.Expr) -> sympy.Expr | None:
+        whole = [S(n) for n in (0, 1) if np.allclose(column, n, 0, TOLERANCE / 10)]
+        if whole and runs_out(form.variable, y, end):
+            return whole[0]
+        if end.has(Piecewise, sympy.Max, sympy.Min):
+            raise NotClosed
+        return None
+
+    first, last = map(reached, limits.T, ends)
     if (first, last) == (0, 1):
         return Tails(form.tail, form.other, _quantile(form.variable, form.at_tail, y, found))
     if 1 in (first, last):  # the flipped form has a zero there, and keeps its digits
@@ -207,6 +211,8 @@ def _weighted(term: sympy.Expr, y: sympy.Symbol, found: tuple[Probe, ...]) -> tu
 def _mixture(terms: list[sympy.Expr], parts: Branches, y: sympy.Symbol, found: tuple[Probe, ...]) -> Iterator[Tails]:
     with contextlib.suppress(NotClosed):
         components = [_weighted(term, y, found) for term in terms[:6]]
+        if not all(runs_out(form.variable, y, end) for _, form in components for end in parts.ends):
+            return
         cdf, sf = (sympy.Add(*(w * getattr(form, side) for w, form in components)) for side in ("tail", "other"))
         for point, mass in parts.special.items():
             cdf += Piecewise((mass, y >= point), (0, True))

@@ -8,6 +8,7 @@ from symlik.derive.evaluation import Point, evaluate, vanishes
 
 _LARGEST = 1500  # nodes that are tidied at all
 _LONGEST_SHIFT = 6
+_MOST_GENERATORS = 8  # factoring slows steeply with more
 
 
 def tidy(expr: sympy.Expr) -> sympy.Expr:
@@ -112,4 +113,5 @@ def _factored(expr: sympy.Expr) -> sympy.Expr:
         return expr
     if vanishes(expr):
         return S.Zero
-    return sympy.factor(expr) if all(map(expandable, sympy.fraction(sympy.together(expr)))) else expr
+    quick = len(expr.free_symbols) <= _MOST_GENERATORS and all(map(expandable, sympy.fraction(sympy.together(expr))))
+    return sympy.factor(expr) if quick else expr

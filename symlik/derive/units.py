@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import sympy
 
+from symlik.derive.atoms import support_ends
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
 from symlik.derive.probes import Probe, probes
@@ -111,4 +112,8 @@ def _keeps(declaration: Declaration, probe: Probe, theta: np.ndarray, shift: flo
     """Whether shift + factor*y follows the family at `theta` when y follows it at the probe's point."""
     y = _responses(probe) if not declaration.response.discrete else probe.typical
     moved = {**probe.point, **dict(zip(declaration.parameters, theta, strict=True)), declaration.y: shift + factor * y}
+    # An end that stays behind may be too far out for the density to show it.
+    for end in support_ends(declaration):
+        if not np.isclose(evaluate(end, moved), shift + factor * evaluate(end, probe.point), 1e-9, 1e-12):
+            return False
     return bool(np.allclose(factor * evaluate(declaration.density, moved), probe.at(declaration.density, y), 1e-9, 0))

@@ -13,7 +13,7 @@ from symlik.declare.domains import Interval
 from symlik.derive.closed import ClosedForms, closed_forms
 from symlik.derive.links import Linked
 from symlik.derive.primitives import COMPILED, lower
-from symlik.derive.rounding import MOST_CANCELLATION, absolute, cancels, magnitude
+from symlik.derive.rounding import MOST_CANCELLATION, absolute, cancels, loss, magnitude
 from symlik.derive.stable import stable, stable_log
 from symlik.derive.substitution import Expectation, surely_positive
 from symlik.derive.tails import Q
@@ -161,9 +161,10 @@ def _accurate(value: sympy.Expr, scale: sympy.Expr = S.NaN) -> list[sympy.Basic]
     """The condition that a value has kept its digits, on its own or beside `scale`; none if it always does."""
     if not cancels(value):
         return []
+    if scale is S.NaN:
+        return [sympy.Lt(loss(value), MOST_CANCELLATION, evaluate=False)]
     bound = magnitude(value) / MOST_CANCELLATION
-    sizes = [absolute(value), *([] if scale is S.NaN else [scale])]
-    return [sympy.Or(*(sympy.Lt(bound, each, evaluate=False) for each in sizes), evaluate=False)]
+    return [sympy.Or(*(sympy.Lt(bound, each, evaluate=False) for each in (absolute(value), scale)), evaluate=False)]
 
 
 def _only_if(value: sympy.Expr, conditions: list[sympy.Basic], otherwise: sympy.Expr = S.NaN) -> sympy.Expr:

@@ -45,6 +45,12 @@ def test_truncated_counts_keep_their_digits(low, high, mu):
     assert sl.truncated("poisson", low, high).nll(COUNTS, mu=mu) == pytest.approx(expected, rel=1e-10, abs=1e-11)
 
 
+@pytest.mark.parametrize(("p", "n"), [(1e-6, 40), (1e-6, 5), (0.5, 3), (0.5, 40)])
+def test_so_do_truncated_counts_with_a_known_bound(p, n):
+    expected = stats.binom.logsf(2, n, p) - stats.binom.logpmf(COUNTS[3:], n, p)
+    assert sl.truncated("binomial", 3).nll(COUNTS[3:], p=p, n=n) == pytest.approx(expected, rel=1e-10, abs=1e-11)
+
+
 @pytest.mark.parametrize("mu", [-30, 1, 30])
 def test_a_truncated_normal_holds_in_both_far_tails(mu):
     expected = -stats.truncnorm.logpdf(VALUES, 0.5 - mu, 2 - mu, loc=mu)

@@ -16,8 +16,8 @@ from symlik.derive.reading import require_bounded
 from symlik.errors import DeclarationError, listed
 
 # Parameters and known values are passed by keyword, beside these options of `fit`, `fit_many` and `sample`.
-RESERVED = ("by", "censored", "data", "entry", "event", "family", "freq_weights", "links", "offset", "response", "rng")
-RESERVED += ("start", "upper", "weights")
+_OF_ROWS = ("data", "response", "offset", "freq_weights", "weights", "censored", "event", "upper", "entry")
+RESERVED = (*_OF_ROWS, "family", "links", "start", "by", "rng")
 
 _TOLERANCE = 1e-6
 _ENOUGH, _MOST = 6, 40  # parameter points at which the mass is to be 1, and points to try
@@ -65,22 +65,21 @@ def check_numbers(declaration: Declaration) -> None:
 def _points(declaration: Declaration) -> Iterator[Point]:
     """Moderate values first, with both signs and shapes on both sides of 1, then ever wider ones."""
     rng = np.random.default_rng(0)
-    for index in range(_MOST):
+    domains, k = declaration.parameters | declaration.known, len(declaration.parameters)
+
+    def drawn(domain: Interval, index: int) -> float:
         spread = 1 + max(0, index - _ENOUGH) / 6
+        if domain.discrete:  # enough trials to identify a mixture of binomials
+            return min(max(domain.low, 0) + 2 * k + round(rng.uniform(3, 9 * spread)), domain.high)
+        if math.isfinite(domain.high - domain.low):
+            return domain.low + (domain.high - domain.low) * rng.uniform(0.25 / spread, 1 - 0.25 / spread)
+        if domain == Interval():
+            return (rng.choice([-1, 1]) if index > 1 else (-1) ** index) * rng.uniform(0.1, 0.6) * spread**2
+        size = rng.uniform(2.5, 4.5) if index < 2 else math.exp(0.4 + spread * rng.uniform(-0.9, 0.9))
+        return domain.low + size if math.isfinite(domain.low) else domain.high - size
 
-        def drawn(domain: Interval, index: int = index, spread: float = spread) -> float:
-            if domain.discrete:
-                return min(
-                    max(domain.low, 0) + 2 * len(declaration.parameters) + rng.integers(3, 9 * spread), domain.high
-                )
-            if math.isfinite(domain.high - domain.low):
-                return domain.low + (domain.high - domain.low) * rng.uniform(0.25 / spread, 1 - 0.25 / spread)
-            if domain == Interval():
-                return (rng.choice([-1, 1]) if index > 1 else (-1) ** index) * rng.uniform(0.1, 0.6) * spread**2
-            size = rng.uniform(2.5, 4.5) if index < 2 else math.exp(0.4 + spread * rng.uniform(-0.9, 0.9))
-            return domain.low + size if math.isfinite(domain.low) else domain.high - size
-
-        yield {each: float(drawn(domain)) for each, domain in (declaration.parameters | declaration.known).items()}
+    for index in range(_MOST):
+        yield {each: float(drawn(domain, index)) for each, domain in domains.items()}
 
 
 def _described(point: Point) -> str:
@@ -117,7 +116,7 @@ def _require_unit_mass(density: Density) -> list[Mass]:
         found = unsettled[0]
         raise DeclarationError(f"{opening}: its mass is {found.total:.7g} and unsettled at {_described(found.point)}.")
     raise DeclarationError(
-        f"{opening}: at every point tried it has no mass, or is negative or not a real number for some {declaration.y}. "
+        f"{opening}: wherever tried, it has no mass, or is negative or not real for some {declaration.y}. "
         "Where the support is narrower than the domain, say so: Piecewise((f, y > loc), (0, True))."
     )
 

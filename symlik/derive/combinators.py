@@ -189,7 +189,7 @@ def _at_zero(wide: Declaration, name: str, description: str, zero: sympy.Expr, r
 
 
 def _mass(base: Declaration, count: int) -> sympy.Expr:
-    """The probability of one count, with gamma(a + 3) as a(a + 1)(a + 2)gamma(a), so that the gamma functions cancel."""
+    """One count's probability, with gamma(a + 2) as a(a + 1)gamma(a), so that the gamma functions cancel."""
 
     def stepped_down(argument: sympy.Expr) -> sympy.Expr:
         steps, start = argument.as_coeff_Add()
@@ -200,39 +200,44 @@ def _mass(base: Declaration, count: int) -> sympy.Expr:
     return base.density.subs(base.y, count).replace(sympy.gamma, stepped_down)
 
 
+def _masses(base: Declaration, first: float, last: float) -> sympy.Expr:
+    counts = range(int(first), int(last) + 1) if first <= last and math.isfinite(last - first) else ()
+    return sympy.Add(*(_mass(base, each) for each in counts))
+
+
 def _probability(base: Declaration, kept: Interval) -> sympy.Expr:
     """The probability of an interval, as a sum of masses or from the cdf."""
     whole = base.response
-
-    def masses(first: float, last: float) -> sympy.Expr:
-        values = range(int(first), int(last) + 1) if first <= last and math.isfinite(last - first) else ()
-        return sympy.Add(*(_mass(base, value) for value in values))
-
     if whole.discrete:
-        inside = kept.high - kept.low + 1
         outside = sum(abs(a - b) for a, b in ((kept.low, whole.low), (kept.high, whole.high)) if a != b)
         # A sum of the kept masses cannot cancel, as 1 less the others can.
-        if inside <= limits.TRUNCATED_TERMS:
-            return masses(kept.low, kept.high)
+        if kept.high - kept.low < limits.TRUNCATED_TERMS:
+            return _masses(base, kept.low, kept.high)
         if outside <= limits.TRUNCATED_TERMS:
-            rest = 1 - masses(whole.low, kept.low - 1) - masses(kept.high + 1, whole.high)
-            if outside == 1 or kept.low == whole.low:
-                return rest
-            # Where the first few kept masses are all that rounding can see of the rest, they have the more digits.
-            first = masses(kept.low, kept.low + _LEADING_MASSES - 1)
-            return Piecewise((first, rest < first + _ROUNDING), (rest, True))
-    (below_low, above_low), (below_high, above_high) = (
-        _tails(base, at) for at in (kept.low - whole.discrete, kept.high)
-    )
+            rest = 1 - _masses(base, whole.low, kept.low - 1) - _masses(base, kept.high + 1, whole.high)
+            return rest if outside == 1 or kept.low == whole.low else _without_cancellation(base, kept.low, rest)
+    below_low, above_low = _tails(base, kept.low - whole.discrete)
+    below_high, above_high = _tails(base, kept.high)
     if kept.low == whole.low or kept.high == whole.high:
         # Where a moving support leaves the bounds, the density is 0 whatever it is divided by.
         tail = below_high if kept.low == whole.low else above_low
-        return (
-            Piecewise(*((1 if value == 0 else value, where) for value, where in tail.args))
-            if tail.is_Piecewise
-            else tail
-        )
+        if tail.is_Piecewise:
+            return Piecewise(*((1 if value == 0 else value, where) for value, where in tail.args))
+        return tail
     return Piecewise((above_low - above_high, below_low > sympy.S.Half), (below_high - below_low, True))
+
+
+def _without_cancellation(base: Declaration, low: float, rest: sympy.Expr) -> sympy.Expr:
+    """`rest`, or the first few masses from `low` where they are all that rounding lets `rest` see of itself."""
+    first = _masses(base, low, low + _LEADING_MASSES - 1)
+    shortfall = rest - first
+    # SymPy takes exponential time over a condition with many branches, so bounds such as y <= n are left out of it.
+    # That can overstate `first` only if the support ends among its masses, and then it is the exact sum.
+    ends = support(base)
+    if ends and ends[0].is_number:
+        bounded = (each for each in shortfall.atoms(Piecewise) if each.args[1:] == ((0, True),))
+        shortfall = shortfall.xreplace({each: each.args[0].expr for each in bounded})
+    return rest if shortfall.has(Piecewise) else Piecewise((first, shortfall < _ROUNDING), (rest, True))
 
 
 def _tails(base: Declaration, at: float) -> tuple[sympy.Expr, sympy.Expr]:

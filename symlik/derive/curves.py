@@ -16,7 +16,7 @@ import sympy
 from sympy import S
 
 from symlik import limits
-from symlik.declare.arithmetic import NUMPY, parse
+from symlik.declare.arithmetic import NUMPY, Functions, parse
 from symlik.declare.domains import Interval
 from symlik.derive.choices import IfGreater, Magnitude, clipped
 from symlik.derive.declaration import symbol
@@ -297,7 +297,7 @@ def _folded(numeric: Callable[..., Any], symbolic: Callable[..., Any]) -> Callab
     return apply
 
 
-_SYMBOLIC: dict[str, Callable[..., Any]] = {name: getattr(sympy, name, None) for name in NUMPY} | {
+_SYMBOLIC: Functions = {name: getattr(sympy, name) for name in NUMPY if hasattr(sympy, name)} | {
     "abs": lambda x: _Choice(x, x, -x),
     "expit": lambda x: 1 / (1 + sympy.exp(-x)),
     "expm1": lambda x: sympy.exp(x) - 1,
@@ -310,4 +310,8 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {name: getattr(sympy, name, None) for
     "min": lambda a, b: _Choice(a - b, b, a),
     "tanh": _Tanh,
 }
-_FUNCTIONS = {name: _folded(NUMPY[name], _SYMBOLIC[name]) for name in NUMPY} | {"number": exact, "**": _power}
+_FUNCTIONS: Functions = {
+    "number": exact,
+    "**": _power,
+    **{name: _folded(NUMPY[name], _SYMBOLIC[name]) for name in NUMPY},
+}

@@ -69,8 +69,8 @@ def _split(log: sympy.Expr, etas: list[sympy.Symbol]) -> tuple[sympy.Expr, sympy
     if isinstance(log, sympy.Piecewise):
         branches = [(*_split(value, etas), condition) for value, condition in log.args]
         if not any(condition.has(*etas) for _, _, condition in branches):
-            constants, rests = ([(branch[part], branch[2]) for branch in branches] for part in (0, 1))
-            return sympy.Piecewise(*constants), sympy.Piecewise(*rests)
+            constant, rest = (sympy.Piecewise(*((each[part], each[2]) for each in branches)) for part in (0, 1))
+            return constant, rest
     return sympy.S.Zero, log
 
 

@@ -16,7 +16,7 @@ _MARKS = (f"{MARK} from ", f"<!-- {MARK} from ")
 
 def family_files(codes: Iterable[FamilyCode], folder: Path, origin: str, command: str) -> dict[Path, str]:
     """An importable module in `folder` for each family. Each says that `command` wrote it from `origin`."""
-    files = {}
+    files: dict[Path, str] = {}
     for code in codes:
         if not code.name.isidentifier() or keyword.iskeyword(code.name) or code.name.startswith("__"):
             raise DataError(f"The family {code.name!r} needs a name that a module can have.")

@@ -1,6 +1,7 @@
 """Derivatives of stable expressions that stay stable."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import sympy as sp
 from sympy import Add, Expr, Mul, S
@@ -84,9 +85,15 @@ class Derivative:
         if expansion is None:
             return None
         (order, beyond), rate = expansion, relative(self, u)
+
+        def is_tied(factor: Expr) -> bool:
+            """Whether it changes like a power of u."""
+            return self(factor) != 0 and (relative(self, factor) / rate).is_number
+
+        sums = (f.args if f.is_Add and any(map(is_tied, f.args)) else (f,) for f in Mul.make_args(weight))
         found, plain = [], []
-        for part in Add.make_args(sp.expand_mul(weight, deep=False)):
-            tied = Mul(*(factor for factor in Mul.make_args(part) if (relative(self, factor) / rate).is_number))
+        for part in (Mul(*factors) for factors in product(*sums)):
+            tied = Mul(*filter(is_tied, Mul.make_args(part)))
             core = next((core for core in (part, tied) if relative(self, core) + order * rate == 0), None)
             if core is None:
                 plain.append(part)

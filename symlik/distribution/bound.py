@@ -134,7 +134,7 @@ class Distribution:
 
     def sample(self, size: int | tuple[int, ...] | None = None, rng: Any = None) -> Any:
         """Draws of shape `size`, by default one for each row. `rng` is a NumPy generator or a seed."""
-        shape = self.shape if size is None else tuple(size) if np.iterable(size) else (size,)  # type: ignore[arg-type]
+        shape = self.shape if size is None else tuple(size) if np.iterable(size) else (size,)
         if not all(isinstance(length, int | np.integer) and length >= 0 for length in shape):
             raise DataError(f"The size of a sample is a count or a tuple of counts, but got {size!r}.")
         if self.shape and _common_shape({"size": shape, "the parameters": self.shape}) != shape:
@@ -155,7 +155,7 @@ def _numbers(name: str, values: Any) -> np.ndarray:
         if values is None or getattr(getattr(values, "dtype", None), "kind", "") in ("c", "m", "M"):
             raise TypeError
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(np.float64).filled(np.nan)
+            return np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise DataError(f"{name} must be a real number or an array of them, but got {values!r:.60}.") from None

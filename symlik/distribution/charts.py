@@ -12,7 +12,7 @@ from symlik.numerics.jit import inlined
 
 @inlined
 def place(origin: float, behind: float, pole: float, u: float) -> tuple[float, float, float]:
-    """y, the log of |dy/du|, and the log of y's distance from a finite pole (else of its distance from the origin)."""
+    """y, the log of |dy/du|, and the log of y's distance from a finite pole (else from the point behind)."""
     ahead = abs(pole - origin)
     direction = select(pole > origin, 1.0, -1.0)
     decay = exp(-u)

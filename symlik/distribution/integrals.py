@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +106,7 @@ def integral(address: int, task: int, a: float, b: float, power: float) -> float
 
 
 @inlined
-def put(job: np.void, j: int, value: float) -> None:
+def put(job: Any, j: int, value: float) -> None:
     """Give all the job's rows the same output j."""
     for row in range(job.first, job.last):
         doubles(job.out)[j * job.rows + row] = value

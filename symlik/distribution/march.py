@@ -69,14 +69,14 @@ def _set_horizon(address: int, reach: float) -> None:
         work.horizon = work.pole - direction * remaining
 
 
-@inlined
-def _bends(address: int) -> bool:
-    """Whether an infinite tail has yet to become a power law at the horizon."""
+@inlined(forceinline=False)
+def _bend(address: int, at: float, ratio: float) -> float:
+    """How far an infinite tail is from a power law: a second difference of the nll, back from `at`."""
     work = record(address, WORK, 0)
     y, nll = doubles(address + work.block), output(address, 0)
-    y[0], y[1], y[2] = work.horizon, work.horizon / 1024, work.horizon / 1024**2
+    y[0], y[1], y[2] = at, at / ratio, at / ratio**2
     call(work.nll, (address + work.block, 3))
-    return abs(nll[0] - 2 * nll[1] + nll[2]) > 1e-13 * (abs(nll[0]) + 1e3)
+    return abs(nll[0] - 2 * nll[1] + nll[2])
 
 
 @inlined(forceinline=False)
@@ -101,7 +101,7 @@ def _lay_curved(address: int, start: float, width: float) -> tuple[int, bool]:
     y, logs, distances = doubles(address + work.block), spare(address, _LOGS), spare(address, _DISTANCES)
     for i in range(NODES):
         y[i], logs[i], distances[i] = place(origin, behind, pole, start + width * POSITIONS[i])
-    anchor = pole if abs(pole) < math.inf else origin
+    anchor = pole if abs(pole) < math.inf else origin - math.copysign(behind, pole)
     y[NODES], y[NODES + 1] = work.horizon, anchor + (work.horizon - anchor) * (8 if anchor == pole else 1 / 8)
     resolved = NODES
     while resolved > 0 and not (y[resolved - 1] < y[NODES] if pole > origin else y[resolved - 1] > y[NODES]):
@@ -280,7 +280,7 @@ def march(address: int) -> None:
             _lay_straight(address, start, width, kind == LISTED)
             rounded = kind == SUMMED
         else:
-            if start + width > math.log(_NEAR) and abs(work.pole) == math.inf and _bends(address):
+            if start + width > math.log(_NEAR) and abs(work.pole) == math.inf and reach and _bend(address, work.horizon, 1024.0) > 1e-9:
                 if work.power and work.behind * exp(start) > abs(work.horizon) and reach == _FAR:
                     break
                 reach = _FAR
@@ -296,7 +296,7 @@ def march(address: int) -> None:
         if work.task == TABLE:  # the error must be small beside the mass at the panel's thin end
             strict = _LOG_TABLE_TOLERANCE - min(max(log_mass - log_scale + top - logs[_LAST], 0.0), 9.0)
             allowed = strict if log_mass > reference else max(strict, allowed - 3)
-        if fall < 0.3 and refused_share - 0.7 < share < -5:  # flat, yet no better for being shorter: rounding noise
+        if fall < 1 and refused_share - 0.7 < share < -5:  # flat, yet no better for being shorter: rounding noise
             noise = share + 1.5
         if work.support and kind == CURVED and 0 < abs(work.pole) < math.inf:
             noise = max(noise, _noise_near_end(address, resolved, top) + log(1 + fall / width))
@@ -313,12 +313,14 @@ def march(address: int) -> None:
         y = doubles(address + work.block)
         divisible = width > 1e-14 * start and (resolved < NODES or abs(y[_LAST] - y[0]) > 1e-14 * abs(y[0]))
         if kind == LISTED:
-            step = min(24 / fall, start + NODES)
+            step = min(24 / fall if log_mass > reference + _NEGLIGIBLE else math.inf, 2 * (start + NODES))
         elif excess > 0 and divisible:
             refused_share, step = share, width * min(step / width, max(0.01, 20 / fall), 0.7)
             continue
 
-        noise, refused_share = noise - 0.3, math.inf
+        if kind != LISTED:
+            noise, refused_share = noise - 0.05, math.inf
+            step = max(step, 1.5 * width) if fall < 1 else step  # or noise near the tolerance would stall the march
         _accumulate(address, kind, width, top)
         if work.task == TABLE:
             _store(address, kind, start, width, top)
@@ -328,7 +330,7 @@ def march(address: int) -> None:
         edge = -math.inf if straight else logs[_LAST] - 2 * abs(logs[_LAST] - logs[_LAST - 1])
         gap = 1.0 if kind == LISTED else width * (POSITIONS[_LAST] - POSITIONS[_LAST - 1])
         decay = (logs[_LAST - 1] - logs[_LAST]) / gap
-        if resolved == 0 and decay < 1e-10 and top > -1e308:
+        if resolved == 0 and decay < (1e-10 if reach else 1e-4) and top > -1e308:
             totals[0] = math.inf
             return
         if work.falls and finished:
@@ -336,8 +338,12 @@ def march(address: int) -> None:
             vanished = logs[_LAST] == -math.inf and (resolved < NODES or reference > -math.inf)
             if vanished or logs[_LAST] - log(decay) < reference + _NEGLIGIBLE or (not divisible and top < -1e13):
                 return
+        if reach and noise > -14 and kind == CURVED and work.discrete:  # huge counts are wearing the kernel out
+            reached = 64 * np.floor(y[_LAST] / 64)
+            if _bend(address, reached, 8.0) < 30 * exp(noise):
+                work.horizon, reach, noise = reached, 0.0, -math.inf
         if straight and abs(work.end) == math.inf and step > max(_CONTINUOUS, start / 4):
-            work.origin, work.behind = work.origin + math.copysign(start, work.pole), start
+            work.origin, work.behind = work.origin + math.copysign(start, work.pole), start + abs(work.origin)
             straight, start, step = False, 0.0, 1.0
             _set_horizon(address, reach)
     totals[0] = math.nan

@@ -105,10 +105,11 @@ def _probe(address: int, row: int, count: int, centre: float, reach: float, belo
         point = place(centre, select(rising, up, down), select(rising, last, first), abs(grid[i]))[0]
         y[i] = select(whole, np.floor(point + 0.5), point)
     call(work.nll, (address + work.block, count))
+    trusted = max(1e13, 1e3 * abs(centre)) if whole else math.inf  # beyond, a count's log-gammas may be all noise
     for i in range(count):
         nearness = 1 / (y[i] - below) + 1 / (above - y[i])
         merit = -nll[i] - log(select(nearness > 0, nearness, 1.0))
-        merits[i] = select(abs(merit) < math.inf, merit, -math.inf)
+        merits[i] = select((abs(merit) < math.inf) & (abs(y[i]) <= trusted), merit, -math.inf)
 
 
 @inlined(forceinline=False)
@@ -152,6 +153,8 @@ def _climb(address: int, centre: float, reach: float, below: float, above: float
         if not first and merits[i] != merits[i - 1]:
             rising = merits[i] > merits[i - 1]
         if not (rising and merits[i] > (-math.inf if last else merits[i + 1])):
+            continue
+        if merits[i] < top and abs(grid[i]) > 25:  # more likely rounding error than a second peak
             continue
         left, best, right = -700.0 if first else grid[i - 1], grid[i], 700.0 if last else grid[i + 1]
         at, rated, settled = i, merits, current and not (first or last)
@@ -210,7 +213,7 @@ def survey(address: int) -> None:
                 _climb(address, centre, scale if located or room == math.inf else room, below, above)
                 if work.careful and j < hint_count:  # a narrow component on a wide one's slope is no local maximum
                     _add_cell(address, centre, 1e-9 * min(room, scale + abs(centre)), -math.inf, below, above)
-                searched = True
+                searched = not work.careful
     for j in range(work.mass_count):
         at = doubles(work.masses)[j]
         _add_cell(address, at, 0.0, -math.inf, at, at)

@@ -115,33 +115,33 @@ def _log_parts(x: Value) -> tuple[Value, Value]:
 
 
 def _log_limits(x: Value, regular: Value) -> Value:
-    return select(x > 0, regular, select(x.equals(0), -inf, nan))
+    return select(x > 0, regular, select(x == 0, -inf, nan))
 
 
 @traced
 def log(x: Value) -> Value:
-    return _log_limits(x, _assemble_log(*_log_parts(x)) + select(x.equals(inf), inf, 0))
+    return _log_limits(x, _assemble_log(*_log_parts(x)) + select(x == inf, inf, 0))
 
 
 @traced
 def log1p(x: Value) -> Value:
     k, scaling, _ = _binary_parts(1 + x)
     scale = (_ONE + (2 << 52) - scaling).reinterpreted()  # 4/2^k, which is never subnormal
-    return _log_limits(1 + x, select(x.equals(inf), inf, _assemble_log(k, (x * scale + (scale - 4)) * 0.25)))
+    return _log_limits(1 + x, select(x == inf, inf, _assemble_log(k, (x * scale + (scale - 4)) * 0.25)))
 
 
 @traced
 def log_near_one(x: Value, excess: Value) -> Value:
     """log(x), given x - 1 as well, for the digits that x lacks near 1. It is 709.78 where x has overflowed."""
     k, f = _log_parts(x)
-    return _log_limits(x, _assemble_log(k, select(k.equals(0), excess, f)))
+    return _log_limits(x, _assemble_log(k, select(k == 0, excess, f)))
 
 
 @traced
 def power(base: Value, exponent: Value) -> Value:
     """base**exponent, to about |exponent log(base)| units in the last place."""
-    magnitude = select(exponent.equals(0) | abs(base).equals(1), 1, exp(exponent * log(abs(base))))
-    whole, even = floor(exponent).equals(exponent), floor(0.5 * exponent).equals(0.5 * exponent)
+    magnitude = select((exponent == 0) | (abs(base) == 1), 1, exp(exponent * log(abs(base))))
+    whole, even = floor(exponent) == exponent, floor(0.5 * exponent) == 0.5 * exponent
     return select(base < 0, select(even, magnitude, select(whole, -magnitude, nan)), magnitude)
 
 

@@ -20,7 +20,7 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(22))  # enough on [-1.5
 @traced
 def times(weight: Value, x: Value) -> Value:
     """The product, taken as 0 where the weight is 0, whatever x is."""
-    return select(weight.equals(0), 0, weight * x)
+    return select(weight == 0, 0, weight * x)
 
 
 @traced
@@ -59,7 +59,7 @@ def expit(x: Value) -> Value:
 @traced
 def log_add_exp(a: Value, b: Value) -> Value:
     """log(exp(a) + exp(b))."""
-    return maximum(a, b) + select(a.equals(b), math.log(2), _logistic(a - b)[2])
+    return maximum(a, b) + select(a == b, math.log(2), _logistic(a - b)[2])
 
 
 @traced
@@ -104,7 +104,7 @@ def log_fitted(count: Value, total: Value, part: Value, log_part: Value, gap: Va
 def exp_tail2(x: Value) -> Value:
     """exp(x) - 1 - x."""
     r, series, _, _ = reduce_exp(x)
-    return select(r.equals(x), series, expm1(x) - minimum(x, 1e300))
+    return select(r == x, series, expm1(x) - minimum(x, 1e300))
 
 
 @traced
@@ -129,7 +129,7 @@ def log1mexp(hazard: Value) -> Value:
 @traced
 def log1mexp_slope(hazard: Value) -> Value:
     """The derivative of log1mexp in log(hazard): hazard/(exp(hazard) - 1)."""
-    return select(hazard.equals(0), 1, minimum(hazard, 1e300) * exp(-hazard) / -expm1(-hazard))
+    return select(hazard == 0, 1, minimum(hazard, 1e300) * exp(-hazard) / -expm1(-hazard))
 
 
 @traced

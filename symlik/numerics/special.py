@@ -71,7 +71,7 @@ def stirling_curve(x: Value) -> Value:
 @traced
 def factorial_rest(n: Value) -> Value:
     """log(n!) - n log(n) + n, for n >= 0."""
-    return select(n.equals(0), 0, 0.5 * log(n) + _LOG_ROOT_TAU + stirling(n))
+    return select(n == 0, 0, 0.5 * log(n) + _LOG_ROOT_TAU + stirling(n))
 
 
 @traced
@@ -79,7 +79,7 @@ def loggamma_positive(x: Value) -> Value:
     """log(gamma(x)) for x >= 0. Near its zeros, 1 and 2, the error is absolute: under 1e-15."""
     z = _raised(x)
     value = (z - 0.5) * (log(z) - 1) + (_LOG_ROOT_TAU - 0.5) + stirling_above_one(z)
-    return select(z.equals(1) | z.equals(2), 0, value) - select(x < 1, log(x), 0)
+    return select((z == 1) | (z == 2), 0, value) - select(x < 1, log(x), 0)
 
 
 @traced
@@ -221,7 +221,7 @@ def erf(x: Value) -> Value:
 def _quantile(centred: Value, spread: Value) -> Value:
     """The normal quantile of p, from 2p - 1 and 4p(1 - p)."""
     w = -log(spread)
-    tail = select(w.equals(inf), inf, sqrt(w) * polynomial(log(w) - 4, QUANTILE_TAIL))
+    tail = select(w == inf, inf, sqrt(w) * polynomial(log(w) - 4, QUANTILE_TAIL))
     return centred * select(w < 6, polynomial(w - 3, QUANTILE), tail)
 
 

@@ -1,8 +1,8 @@
-"""Scalar functions that are written in Python and emitted straight into their compiled caller.
+"""Functions of doubles that are written in Python and emitted straight into their compiled caller.
 
 Running such a function on `Value`s writes one LLVM instruction for each operation. Numba has no bytecode to analyse,
-so it compiles in milliseconds. No branch can be written, so LLVM can vectorise it, merge the work that two of them
-share, and move it out of a loop.
+so it compiles in milliseconds. No branch can be written, so it works on vectors too, and LLVM can merge the work that
+two of them share, and move it out of a loop.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,48 +10,51 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
-_DOUBLE, _BITS = ir.DoubleType(), ir.IntType(64)
+DOUBLE, _BITS, _INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 # Numba adds its caller's fast-math flags only to instructions that have none, so rounding tricks survive `reassoc`.
 _FLAGS = ("contract",)
 
 
 def _operator(on_doubles: str, on_bits: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
     def apply(self: "Value", other: Any) -> "Value":
-        operands = (self.like(other), self.ir) if reflected else (self.ir, self.like(other))
-        if self.ir.type == _DOUBLE:
+        operands = self.matched(other)[:: -1 if reflected else 1]
+        if self.element == DOUBLE:
             return Value(self.builder, getattr(self.builder, on_doubles)(*operands, flags=_FLAGS))
         return Value(self.builder, getattr(self.builder, on_bits)(*operands))
 
     return apply
 
 
-def _comparison(symbol: str) -> Callable[["Value", Any], "Value"]:
-    return lambda self, other: Value(self.builder, self.builder.fcmp_ordered(symbol, self.ir, self.like(other)))
+def _comparison(symbol: str) -> Callable[["Value", Any], Any]:
+    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda self, other: Value(self.builder, compare(self.builder, symbol, *self.matched(other)))
 
 
 class Value:
-    """A double, a flag or 64 bits in the function being compiled. Comparisons are of doubles, and false for NaN."""
+    """A double, a flag or 64 bits in the function being compiled, or a vector of them. Only doubles compare."""
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.ir = builder, value
+        vector = isinstance(value.type, ir.VectorType)
+        self.element, self.width = (value.type.element, value.type.count) if vector else (value.type, 1)
 
     __add__, __radd__ = _operator("fadd", "add"), _operator("fadd", "add", reflected=True)
     __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
     __mul__, __rmul__ = _operator("fmul", "mul"), _operator("fmul", "mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("fdiv", "udiv"), _operator("fdiv", "udiv", reflected=True)
-    __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
+    __and__ = __rand__ = _operator("", "and_")
+    __or__ = __ror__ = _operator("", "or_")
+    __xor__ = __rxor__ = _operator("", "xor")
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "lshr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    equals = _comparison("==")
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> "Value":
         return Value(self.builder, self.builder.fneg(self.ir))
-
-    def __invert__(self) -> "Value":
-        return Value(self.builder, self.builder.not_(self.ir))
 
     def __abs__(self) -> "Value":
         return self.intrinsic("fabs")
@@ -59,27 +62,41 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A traced function cannot branch on a value: use select.")
 
-    def like(self, other: Any) -> ir.Value:
-        """The IR of another operand; a Python number takes this one's type."""
-        return other.ir if isinstance(other, Value) else ir.Constant(self.ir.type, other)
-
     def constant(self, number: float) -> "Value":
-        """A number of this one's type."""
-        return Value(self.builder, self.like(number))
+        """A number of this one's kind."""
+        return Value(self.builder, self.element(number))
+
+    def widened(self, width: int) -> ir.Value:
+        """Its IR, repeated in every lane if it is a scalar."""
+        if self.width == width:
+            return self.ir
+        kind = ir.VectorType(self.element, width)
+        if isinstance(self.ir, ir.Constant):
+            return kind([self.ir] * width)
+        first = self.builder.insert_element(kind(None), self.ir, _INDEX(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_INDEX, width)(None))
+
+    def matched(self, *others: Any) -> list[ir.Value]:
+        """The IR of this and other operands, at one width."""
+        operands = [self, *(other if isinstance(other, Value) else self.constant(other) for other in others)]
+        return [operand.widened(max(each.width for each in operands)) for operand in operands]
 
     def reinterpreted(self) -> "Value":
         """A double's bits, or the double that these bits spell."""
-        return Value(self.builder, self.builder.bitcast(self.ir, _BITS if self.ir.type == _DOUBLE else _DOUBLE))
+        element = _BITS if self.element == DOUBLE else DOUBLE
+        kind = element if self.width == 1 else ir.VectorType(element, self.width)
+        return Value(self.builder, self.builder.bitcast(self.ir, kind))
 
     def bit(self, position: int) -> "Value":
         """Whether one of 64 bits is set."""
-        return Value(self.builder, self.builder.icmp_signed("<", (self << 63 - position).ir, self.like(0)))
+        return Value(self.builder, self.builder.icmp_signed("<", *(self << 63 - position).matched(0)))
 
     def intrinsic(self, name: str, *others: Any) -> "Value":
         """One of LLVM's functions of doubles."""
-        operands = [self.ir, *map(self.like, others)]
-        signature = ir.FunctionType(_DOUBLE, [_DOUBLE] * len(operands))
-        function = self.builder.module.declare_intrinsic(f"llvm.{name}", [_DOUBLE], signature)
+        operands = self.matched(*others)
+        kind = operands[0].type
+        full_name = f"llvm.{name}.f64" if kind == DOUBLE else f"llvm.{name}.v{kind.count}f64"
+        function = get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind] * len(operands)), full_name)
         return Value(self.builder, self.builder.call(function, operands))
 
 
@@ -103,8 +120,10 @@ def traced(function: Callable[..., Value]) -> Any:
 @traced
 def select(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
     """`chosen` if the condition holds. Both are computed, and a NaN in the other does no harm."""
-    first, second = (x.ir if isinstance(x, Value) else _DOUBLE(float(x)) for x in (chosen, otherwise))
-    return Value(condition.builder, condition.builder.select(condition.ir, first, second))
+    builder = condition.builder
+    values = [x if isinstance(x, Value) else Value(builder, DOUBLE(float(x))) for x in (condition, chosen, otherwise)]
+    width = max(value.width for value in values)
+    return Value(builder, builder.select(*(value.widened(width) for value in values)))
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -1,0 +1,228 @@
+"""Kernels' values and derivatives against differences of the declared density, taken in mpmath."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import mpmath
+import numpy as np
+import pytest
+import sympy as sp
+
+from symlik.catalogue import declarations
+from symlik.derive.links import links_of
+from symlik.loader import relinked, resolve
+
+CATALOGUE = declarations()
+
+
+def exact_function(expr, declaration):
+    """Minus the log of an expression, as a function of the data and the predictors."""
+    links = links_of(declaration)
+    symbols = [declaration.y, *declaration.known, *declaration.parameters]
+    x = sp.Wild("x")  # SymPy writes erfc(-x) as 2 - erfc(x), which no precision could afford in the tail
+    function = sp.lambdify(symbols, expr.replace(2 - sp.erfc(x), sp.Function("tail")(-x)), [{"tail": mpmath.erfc}, "mpmath"])
+    inverses = [sp.lambdify(link.eta, link.inverse, "mpmath") for link in links]
+    return lambda data, etas: -mpmath.log(function(*data, *(f(eta) for f, eta in zip(inverses, etas, strict=True))))
+
+
+def exact_terms(function, data, etas, digits):
+    """The value, gradient and triangle, by central differences that keep 20 of the digits."""
+    with mpmath.workdps(digits):
+        step, data, k = mpmath.mpf(10) ** -15, [mpmath.mpf(value) for value in data], len(etas)
+
+        @cache
+        def at(sign, *moved):
+            return function(data, [mpmath.mpf(eta) + sign * step * moved.count(a) for a, eta in enumerate(etas)])
+
+        def bend(*moved):
+            return (at(1, *moved) - 2 * at(0) + at(-1, *moved)) / step**2
+
+        first = [(at(1, a) - at(-1, a)) / (2 * step) for a in range(k)]
+        second = [bend(a) if a == b else (bend(a, b) - bend(a) - bend(b)) / 2 for a in range(k) for b in range(a + 1)]
+        return np.array([float(mpmath.re(term)) for term in (at(0), *first, *second)])
+
+
+class Case:
+    def __init__(self, declaration, code):
+        self.declaration, self.code = declaration, code
+        self.exact = exact_function(declaration.density, declaration)
+
+    def compare(self, data, etas, digits=80):
+        """The kernel's terms, and the exact ones."""
+        computed = self.code.density(*data, *etas)
+        computed[0] += self.code.constant(*data)[0]
+        return computed, exact_terms(self.exact, data, etas, digits)
+
+    def ordinary(self):
+        """A few rows of data that are inside the support, and predictors for them."""
+        response, known = self.declaration.response, [7.0] * len(self.declaration.known)
+        candidates = [0, 1, 5] if response.discrete else [-0.7, 0.15, 0.8, 1.9]
+        ys = [y for y in candidates if response.low <= y <= response.high]
+        etas = [0.35, -0.2, 0.3, 0.6][: len(self.declaration.parameters)]
+        return [[y, *known] for y in ys if np.isfinite(self.code.constant(y, *known)[0])], etas
+
+
+@cache
+def case(name, **links):
+    declaration = CATALOGUE[name]
+    return Case(replace(declaration, links=declaration.links | links), relinked(resolve(name).code, links))
+
+
+def assert_close(computed, exact, tolerance, floor=1.0):
+    """Each term is right to the tolerance, relative to its own size plus the floor."""
+    error = np.abs(computed - exact) / (np.abs(exact) + floor)
+    assert np.all(error <= tolerance), f"computed {computed}, exact {exact}"
+
+
+def involving(index, k):
+    """Where the derivatives in one predictor stand among the terms."""
+    pairs = [(a, b) for a in range(k) for b in range(a + 1)]
+    return [1 + index, *(1 + k + place for place, pair in enumerate(pairs) if index in pair)]
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_terms_at_ordinary_points(name):
+    rows, etas = case(name).ordinary()
+    assert rows
+    for data in rows:
+        assert_close(*case(name).compare(data, etas), 1e-13)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_terms_where_a_predictor_is_far_out(name):
+    """The first predictor goes to 700, where its parameter is about to overflow; shapes and scales go to 8."""
+    rows, etas = case(name).ordinary()
+    compared = 0
+    for data, index, side in product((rows[0], rows[-1]), range(len(etas)), (-1, 1)):
+        far = side * (8 if index or name in ("kumaraswamy", "rayleigh", "half_normal") else 700)
+        moved = [*etas[:index], far, *etas[index + 1 :]]
+        if abs(case(name).code.nll(*data, *moved)[0]) < 1e300:
+            assert_close(*case(name).compare(data, moved, 400 if abs(far) > 8 else 80), 1e-9)
+            compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize(
+    ("name", "link"),
+    [
+        *product(["bernoulli", "binomial"], ["logit", "probit", "cloglog", "log"]),
+        *product(["poisson"], ["log", "identity", "sqrt", "inverse"]),
+        ("gamma", "inverse"),
+        ("negative_binomial", "identity"),
+    ],
+)
+def test_every_link_keeps_relative_accuracy_out_to_700(name, link):
+    parameter = case(name).code.parameters[0].name
+    linked = case(name, **{parameter: link})
+    (rows, etas), reach = case(name).ordinary(), linked.code.parameters[0].predictors
+    for data, eta in product(rows, (-700, -40, -0.3, 1e-3, 0.6, 40, 700)):
+        if not reach.low < eta < reach.high:
+            continue
+        computed = linked.code.density(*data, eta, *etas[1:])
+        computed[0] += linked.code.constant(*data)[0]
+        exact = exact_terms(binary_nll(link) or linked.exact, data, [eta, *etas[1:]], 400)
+        assert_close(computed, exact, 1e-11, floor=1e-290 if link != "identity" else 1e-3)
+
+
+def binary_nll(link):
+    """mpmath would need up to 1e304 digits to tell these links' p from 1, so it is given 1 - p itself."""
+    sides = {
+        "logit": lambda eta: (mpmath.sigmoid(eta), mpmath.sigmoid(-eta)),
+        "probit": lambda eta: (mpmath.ncdf(eta), mpmath.ncdf(-eta)),
+        "cloglog": lambda eta: (-mpmath.expm1(-mpmath.exp(eta)), mpmath.exp(-mpmath.exp(eta))),
+    }
+
+    def nll(data, etas):
+        (y, n), (p, q) = (*data, 1)[:2], sides[link](*etas)
+        return -mpmath.log(mpmath.binomial(n, y) * p**y * q ** (n - y))
+
+    return nll if link in sides else None
+
+
+# The family, the parameter that runs to a limit, and its predictor there.
+LIMITS = [
+    ("negative_binomial", "alpha", -30),
+    ("generalized_poisson", "alpha", -30),
+    ("zero_inflated_negative_binomial", "alpha", -30),
+    ("zero_inflated_negative_binomial", "pi", -30),
+    ("hurdle_negative_binomial", "alpha", -30),
+    ("zero_inflated_poisson", "pi", -30),
+    ("student_t", "nu", 30),
+    ("beta_binomial", "phi", 30),
+    ("gompertz", "shape", -30),
+    *product(["gev", "generalized_pareto"], ["xi"], [-1e-7, 1e-13, 1e-3]),
+    *product(["generalized_gamma"], ["q"], [-1e-7, 1e-13, 1e-3]),
+]
+
+
+@pytest.mark.parametrize(("name", "parameter", "eta"), LIMITS)
+def test_derivatives_keep_relative_accuracy_near_a_limit(name, parameter, eta):
+    rows, etas = case(name).ordinary()
+    index = [each.name for each in case(name).code.parameters].index(parameter)
+    etas[index] = eta
+    for data in rows:
+        computed, exact = case(name).compare(data, etas, 120)
+        assert_close(computed, exact, 1e-12)
+        own = involving(index, len(etas))
+        assert_close(computed[own], exact[own], 1e-10, floor=1e-3 * np.abs(exact[own]).max() + 1e-60)
+
+
+@pytest.mark.parametrize("name", ["gev", "generalized_pareto", "generalized_gamma"])
+def test_a_removable_singularity_takes_its_limit(name):
+    rows, etas = case(name).ordinary()
+    for data in rows:
+        computed = case(name).code.density(*data, *etas[:-1], 0.0)
+        computed[0] += case(name).code.constant(*data)[0]
+        assert_close(computed, exact_terms(case(name).exact, data, [*etas[:-1], 1e-20], 150), 1e-12)
+
+
+# The family, its data, and its predictors.
+EXTREMES = [
+    ("poisson", [1e9], [20.7233]),
+    ("binomial", [4e8, 1e9], [-0.4055]),
+    ("negative_binomial", [1e9], [20.5, -1.0]),
+    ("negative_binomial", [1e9], [20.7233, -22.0]),
+    ("negative_binomial", [3], [40.0, 0.5]),
+    ("geometric", [1e9], [20.0]),
+    ("generalized_poisson", [1e9], [20.7233, -22.0]),
+    ("zero_inflated_poisson", [1e9], [20.7233, -1.0]),
+    ("gamma", [1.0001], [0.0, 18.4]),
+    ("inverse_gamma", [1.0001], [18.4, 18.4]),
+    ("nakagami", [1.0001], [0.0, 18.4]),
+    ("beta", [0.50002], [1e-4, 20.0]),
+    ("beta", [1e-300], [0.0, -3.0]),
+    ("lomax", [2.0], [30.0, 30.0]),
+    ("burr", [2.0], [15.0, 0.7, 30.0]),
+    ("skew_normal", [-50.0], [0.0, 0.0, 100.0]),
+    ("exgaussian", [0.7], [0.0, 0.0, -20.0]),
+    ("exgaussian", [900.0], [0.0, 0.0, 0.0]),
+    ("von_mises", [0.02], [0.0, 7.6]),
+    ("von_mises", [1e-4], [0.0, 18.0]),
+    ("logistic", [800.0], [0.0, 0.0]),
+    ("logistic", [-800.0], [0.0, 0.0]),
+    ("sinh_arcsinh", [1e6], [0.0, 0.0, 0.0, -0.5]),
+    ("kumaraswamy", [1 - 1e-12], [0.5, 0.5]),
+    ("zero_truncated_poisson", [1], [-25.0]),
+]
+
+
+@pytest.mark.parametrize(("name", "data", "etas"), EXTREMES)
+def test_terms_at_extreme_data(name, data, etas):
+    computed, exact = case(name).compare(data, etas, 120)
+    # Rounding a predictor moves each first derivative by that much of the second, which nothing can undo.
+    k = len(etas)
+    curvature = np.abs(exact[[1 + k + a * (a + 3) // 2 for a in range(k)]])
+    unit = np.sqrt(np.maximum(curvature, 1))
+    floor = [1, *unit, *(unit[a] * unit[b] for a in range(k) for b in range(a + 1))]
+    assert_close(computed, exact, 1e-10, np.array(floor))
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "data", "eta"),
+    [("poisson", "identity", [0], 0.0), ("bernoulli", "log", [1], 0.0), ("binomial", "log", [7, 7], 0.0)],
+)
+def test_a_certain_outcome_at_the_edge_has_finite_terms(name, link, data, eta):
+    linked = case(name, **{case(name).code.parameters[0].name: link})
+    assert linked.code.nll(*data, eta)[0] == 0
+    assert np.isfinite(linked.code.density(*data, eta)).all()

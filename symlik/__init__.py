@@ -13,6 +13,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that fitting never pays for SymPy nor `--help` for Numba.
 _HOMES = {
     "errors": ("BoundaryWarning", "DataError", "DeclarationError", "FitError"),
+    "batching": ("Fits", "fit_many"),
+    "comparing": ("compare", "lr_test"),
     "declare.domains": ("Angle", "Binary", "Count", "Interval", "Known", "NonNegative", "Positive", "Real", "Unit"),
     "declare.links": ("Link",),
     "declare.predictors": ("Coef", "Curve", "Fixed"),

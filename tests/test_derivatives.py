@@ -21,7 +21,9 @@ def exact_function(expr, declaration):
     links = links_of(declaration)
     symbols = [declaration.y, *declaration.known, *declaration.parameters]
     x = sp.Wild("x")  # SymPy writes erfc(-x) as 2 - erfc(x), which no precision could afford in the tail
-    function = sp.lambdify(symbols, expr.replace(2 - sp.erfc(x), sp.Function("tail")(-x)), [{"tail": mpmath.erfc}, "mpmath"])
+    function = sp.lambdify(
+        symbols, expr.replace(2 - sp.erfc(x), sp.Function("tail")(-x)), [{"tail": mpmath.erfc}, "mpmath"]
+    )
     inverses = [sp.lambdify(link.eta, link.inverse, "mpmath") for link in links]
     return lambda data, etas: -mpmath.log(function(*data, *(f(eta) for f, eta in zip(inverses, etas, strict=True))))
 

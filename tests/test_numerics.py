@@ -20,7 +20,26 @@ EPS, TINY, HUGE = 2.0**-52, 5e-324, np.finfo(float).max
 _rng = np.random.default_rng(0)
 SIZES = np.concatenate(
     [
-        [TINY, 1e-310, 1e-300, 1e-100, 1e-20, 0.5, 1 - EPS, 1, 1 + EPS, 2, 21, 37, 709.7, 710.3, 744, 1e20, 1e150, 1e300],
+        [
+            TINY,
+            1e-310,
+            1e-300,
+            1e-100,
+            1e-20,
+            0.5,
+            1 - EPS,
+            1,
+            1 + EPS,
+            2,
+            21,
+            37,
+            709.7,
+            710.3,
+            744,
+            1e20,
+            1e150,
+            1e300,
+        ],
         10 ** _rng.uniform(-12, 12, 30),
         _rng.uniform(0, 3, 60),
         _rng.uniform(3, 45, 25),
@@ -143,7 +162,10 @@ def test_function_matches_mpmath_and_passes_nan_on(name):
 
 @pytest.mark.parametrize(
     ("function", "peer"),
-    [(getattr(elementary, name), getattr(np, name)) for name in ["exp", "expm1", "log", "log1p", "asinh", "acosh", "atanh", "sinh", "cosh", "tanh", "atan", "asin"]]
+    [
+        (getattr(elementary, name), getattr(np, name))
+        for name in ["exp", "expm1", "log", "log1p", "asinh", "acosh", "atanh", "sinh", "cosh", "tanh", "atan", "asin"]
+    ]
     + [(getattr(special, name), getattr(scipy.special, name)) for name in ("erf", "erfc", "erfcx", "erfinv")]
     + [
         (special.log_normal_cdf, scipy.special.log_ndtr),

@@ -55,7 +55,9 @@ def interval_of(annotation: object) -> Interval:
     for part in (annotation, *get_args(annotation)):
         if isinstance(part, Interval):
             return part
-    raise DeclarationError(f"{annotation!r} is not a domain. Use one such as sl.Real, sl.Positive or sl.Interval(0, 2).")
+    raise DeclarationError(
+        f"{annotation!r} is not a domain. Use one such as sl.Real, sl.Positive or sl.Interval(0, 2)."
+    )
 
 
 def is_known(annotation: object) -> bool:

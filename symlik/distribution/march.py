@@ -280,7 +280,12 @@ def march(address: int) -> None:
             _lay_straight(address, start, width, kind == LISTED)
             rounded = kind == SUMMED
         else:
-            if start + width > math.log(_NEAR) and abs(work.pole) == math.inf and reach and _bend(address, work.horizon, 1024.0) > 1e-9:
+            if (
+                start + width > math.log(_NEAR)
+                and abs(work.pole) == math.inf
+                and reach
+                and _bend(address, work.horizon, 1024.0) > 1e-9
+            ):
                 if work.power and work.behind * exp(start) > abs(work.horizon) and reach == _FAR:
                     break
                 reach = _FAR

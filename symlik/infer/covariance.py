@@ -29,7 +29,7 @@ def covariance(fitted: Fitted, kind: str, cluster: Any = None) -> np.ndarray:
         meat = scores.T @ scores
         return bread @ (meat.toarray() if hasattr(meat, "toarray") else meat) @ bread
     if kind == "robust":
-        return bread @ _summed(fitted.likelihood, _score_products, estimate.theta) @ bread
+        return bread @ score_products(fitted.likelihood, estimate.theta) @ bread
     return bread
 
 
@@ -39,6 +39,11 @@ def expected_information(likelihood: Likelihood, theta: np.ndarray) -> np.ndarra
     if not np.isfinite(information).all():
         raise FitError("The expected information is infinite at these estimates. Use the observed information.")
     return information
+
+
+def score_products(likelihood: Likelihood, theta: np.ndarray) -> np.ndarray:
+    """The sum of the outer products of the rows' scores."""
+    return _summed(likelihood, _score_products, theta)
 
 
 def inverse(fitted: Fitted, information: np.ndarray, resting: np.ndarray) -> np.ndarray:

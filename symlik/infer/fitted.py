@@ -48,6 +48,12 @@ class Fitted:
         """How many coefficients were estimated."""
         return self.model.p - int(self.aliased.sum())
 
+    def natural(self, linked: np.ndarray) -> np.ndarray:
+        """Coefficients on the link scale, along the last axis, as they are reported."""
+        stored = np.empty_like(linked)
+        stored[..., self.model.order] = linked
+        return natural(self.model, stored)[0][..., self.model.order]
+
     @cached_property
     def residual_df(self) -> float:
         """n - p where the small-sample calibration applies, and inf where it does not."""

@@ -1,0 +1,3 @@
+from symlik.infer.intervals import Test
+
+__all__ = ["Test"]

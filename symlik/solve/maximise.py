@@ -107,8 +107,13 @@ def _attempts(model: Model, starts: np.ndarray, settings: Settings) -> Iterator[
             whole[as_slice(span)] = LATER
             nonlinear[as_slice(span)] = FREE if predictor.curve and j in predictor.curve.linear else LATER
     for start in starts[:1]:
-        for held, radius in ((whole, 0.1), (nonlinear, 1.0), (whole, 100.0), (nonlinear, 0.01), (whole, 1e-3)):
-            yield Attempt(start, settings._replace(held=held, first_radius=radius))
+        for held, radius in ((nonlinear, 0.3), (whole, 0.1), (nonlinear, 0.01), (whole, 100.0), (whole, 1e-3)):
+            yield Attempt(
+                start,
+                settings._replace(
+                    held=held, first_radius=radius, linear=settings.linear if held is nonlinear else None
+                ),
+            )
     yield from (Attempt(start, settings._replace(held=whole, first_radius=0.1)) for start in starts[1:4])
 
 

@@ -30,12 +30,14 @@ PARKED = 3  # held at a limit, where its derivatives have become noise
 
 _EPSILON = 2.0**-52
 _SETTLED = 1e-10  # a decrement that no user could see in the log-likelihood
+_SLOW = 15  # iterations that an ordinary fit does not need; from then on, poor steps are corrected
+_LOOSE = 1e-4  # how little a curve's linear coefficients count in the length of a step
 
 
 @inlined
 def _begin(search: Any) -> None:
     p = search.p
-    search.iterations = search.idle = search.refusals = search.whole = 0
+    search.iterations = search.idle = search.refusals = search.corrections = search.parked = search.whole = 0
     search.radius = search.previous = search.decrement = search.marked = math.inf
     clear(search.scale, p)
     clear(search.drift, p)
@@ -44,12 +46,30 @@ def _begin(search: Any) -> None:
 
 
 @inlined
+def _rounding(search: Any) -> float:
+    """A gain below which the difference of two nlls is mostly rounding."""
+    return 1e-11 * (abs(doubles(search.sums)[0]) + search.rows) + 4 * math.sqrt(search.floor)
+
+
+@inlined
+def _corrected(address: int, search: Any) -> bool:
+    """Whether the trial point fell so short of its promise that it has been moved, to be summed again."""
+    gain = doubles(search.sums)[0] - doubles(search.fresh)[0]
+    due = search.projecting or search.iterations >= _SLOW
+    if not (
+        due and gain < search.predicted / 2 and search.corrections < 4 and -gain + search.predicted > _rounding(search)
+    ):
+        return False
+    call(search.propose, (address, 1))
+    return search.corrections > 0
+
+
+@inlined
 def _judge(search: Any, finite: bool) -> bool:
     """Whether to accept the trial point. The radius follows how well the quadratic model foresaw the gain."""
     value, p = doubles(search.sums)[0], search.p
     gain = value - doubles(search.fresh)[0] if finite else -math.inf
-    if max(abs(gain), search.predicted) < 1e-11 * (abs(value) + search.rows) + 4 * math.sqrt(search.floor):
-        # A difference of two nlls is mostly rounding here; the gradients still tell the gain.
+    if max(abs(gain), search.predicted) < _rounding(search):  # the gradients still tell the gain
         gain = -(dot(search.sums + 8, search.step, p) + dot(search.fresh + 8, search.step, p)) / 2
     ratio = gain / search.predicted
     if not ratio > 1e-4:
@@ -68,25 +88,35 @@ def _judge(search: Any, finite: bool) -> bool:
 
 @inlined
 def _accept(search: Any) -> None:
-    """Move to the trial point; renew the scales, and the floor that rounding the coefficients sets to the decrement."""
-    p, d = search.p, search.d
-    search.sums, search.fresh = search.fresh, search.sums
-    copy(search.trial, search.theta, p)
+    search.previous = search.decrement if search.whole and search.mode == search.wanted else math.inf
+    search.mode, search.sums, search.fresh = search.wanted, search.fresh, search.sums
+    copy(search.trial, search.theta, search.p)
+
+
+@inlined(forceinline=False)
+def _measure(address: int, anew: bool) -> None:
+    """Renew the scales, and the floor that rounding the coefficients sets to the decrement."""
+    search = record(address, SEARCH, 0)
+    p, d, held = search.p, search.d, int64s(search.held)
     theta, scale, unit = doubles(search.theta), doubles(search.scale), doubles(search.unit)
     gradient, curvature = doubles(search.sums + 8), doubles(search.sums + 8 * (1 + p))
-    floor, size = 1e-30 * search.rows, 0.0
+    floor, size, loose = 1e-30 * search.rows, 0.0, search.projecting != 0
+    for j in range(p):
+        loose &= held[j] != LATER
     for j in range(p):
         bend = abs(curvature[place(j, j, p, d)])
         # A curve's scales never shrink, or a coefficient that has lost its influence would be free to fly off.
-        remembered = scale[j] if search.curved else scale[j] / 4
+        remembered = 0.0 if anew else scale[j] if search.curved else scale[j] / 4
         scale[j] = max(
             math.sqrt(bend), remembered, math.sqrt(abs(gradient[j]) / unit[j]) / 2 if unit[j] else 0.0, 1e-150
         )
-        if int64s(search.held)[j] != HELD:
+        if search.projecting and int64s(search.linear)[j]:
+            scale[j] = max(math.sqrt(bend) * (_LOOSE if loose else 1.0), 1e-150)
+        if held[j] != HELD:
             floor += bend * (_EPSILON * (abs(theta[j]) + unit[j])) ** 2
             size += (scale[j] * theta[j]) ** 2
     search.floor = floor
-    if search.iterations == 0 and search.first_radius > 0:
+    if anew and search.first_radius > 0 and loose == (search.projecting != 0):
         search.radius = search.first_radius * max(math.sqrt(size), 1.0)
 
 
@@ -112,7 +142,7 @@ def _find_drift(search: Any) -> bool:
     found = False
     for j in range(p):
         earlier, lately = marks[p + j] - marks[j], marks[2 * p + j] - marks[p + j]
-        if held[j] == FREE:
+        if held[j] == FREE and not (search.parked and drift[j] != 0):
             drift[j] = 0.0
             if int64s(search.resting)[j]:
                 drift[j] = math.copysign(unit[j], theta[j])
@@ -120,7 +150,7 @@ def _find_drift(search: Any) -> bool:
                 drift[j] = step[j]
             elif unit[j] > 0 and not search.newton and doubles(search.scale)[j] * unit[j] < 1e-3:
                 drift[j] = math.copysign(unit[j], theta[j])
-            elif search.marked < 1e-4 and earlier * lately > 0.55 * earlier**2 > 0:
+            elif search.marked < 1e-4 and search.floor < 1e-8 and earlier * lately > 0.55 * earlier**2 > 0:
                 visible = abs(lately) * doubles(search.scale)[j] > 1e-9 or abs(lately) > 0.3
                 drift[j] = lately if visible and abs(lately) > 1e-2 * max(abs(theta[j]), unit[j]) else 0.0
         found |= drift[j] != 0
@@ -153,13 +183,35 @@ def _verdict(search: Any, stuck: bool) -> int:
 
 @inlined
 def _park(search: Any) -> bool:
-    """Hold the drifting coefficients where they are; tell whether any was still free."""
-    held, parked = int64s(search.held), False
-    for j in range(search.p):
-        if held[j] == FREE and doubles(search.drift)[j] != 0:
-            held[j], parked = PARKED, True
+    """Hold drifting coefficients where they are; tell whether any was still free.
+
+    Of several that drift together only one is held, since their combination is still to be estimated.
+    """
+    p, held, unit, drift = search.p, int64s(search.held), doubles(search.unit), doubles(search.drift)
+    parked, leader, fastest = False, -1, -1.0
+    for j in range(p):
+        if held[j] == FREE and drift[j] != 0:
+            if unit[j] > 0 and abs(doubles(search.sums + 8 * (1 + p))[place(j, j, p, search.d)]) * unit[j] ** 2 < 1e-6:
+                held[j], parked = PARKED, True
+            elif (speed := abs(drift[j]) / unit[j] if unit[j] > 0 else 0.0) > fastest:
+                leader, fastest = j, speed
+    if leader >= 0 and not parked:
+        held[leader], parked = PARKED, True
+    search.parked |= parked
     search.idle, search.refusals, search.radius, search.previous = 0, 0, math.inf, math.inf
     return parked
+
+
+@inlined
+def _settled_for_now(search: Any) -> bool:
+    """Whether the coefficients that go first have come far enough for the others to be let go."""
+    if search.projecting and search.iterations > 0 and search.definite:
+        left = 0.0
+        for j in range(search.p):
+            left -= doubles(search.sums + 8)[j] * doubles(search.step)[j] * int64s(search.linear)[j]
+        if left < 0.1 and search.decrement < search.rows:
+            return True
+    return search.decrement < 0.1 or search.iterations > 30
 
 
 @inlined
@@ -187,25 +239,29 @@ def advance(address: int) -> None:
         if not finite:
             search.status = INFEASIBLE
             return
+    elif finite and _corrected(address, search):
+        return
+    search.corrections = 0
     if search.passes == 1 or _judge(search, finite):
-        search.previous = search.decrement if search.whole and search.mode == search.wanted else math.inf
-        search.mode = search.wanted
         _accept(search)
+        _measure(address, search.passes == 1)
     theta, trial, step, held = doubles(search.theta), doubles(search.trial), doubles(search.step), int64s(search.held)
     while True:
         waiting = _rest(search)
-        call(search.propose, (address,))
+        call(search.propose, (address, 0))
         moved = False
         for j in range(p):
             trial[j] = theta[j] + step[j]
             moved |= trial[j] != theta[j]
         stuck = not (moved and search.predicted > 0) or search.refusals > 40
         if waiting:
-            if stuck or search.decrement < 0.1 or search.iterations > 30:
+            if stuck or _settled_for_now(search):
                 for j in range(p):
                     held[j] = FREE if held[j] == LATER else held[j]
                 search.previous, search.refusals = math.inf, 0
                 search.radius = math.inf if stuck or not search.curved else search.radius
+                if search.projecting:
+                    _measure(address, True)
                 continue
             break
         if search.decrement < search.marked / 30:

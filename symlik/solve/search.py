@@ -8,7 +8,7 @@ import numpy as np
 from symlik.model import passes
 from symlik.model.likelihood import Objective
 from symlik.model.plan import EXACT, SCORING
-from symlik.model.structure import Model
+from symlik.model.structure import Model, as_slice
 from symlik.model.sweep import Sweep
 from symlik.numerics import arrow
 from symlik.numerics.memory import Packer, address_of
@@ -17,7 +17,7 @@ from symlik.solve.newton import CONVERGED, LIMIT, RUNNING
 from symlik.solve.step import SEARCH, propose
 
 _SEARCH = Packer(SEARCH)
-_VECTORS = ("trial", "theta", "unit", "held", "drift", "step", "scale", "damping", "resting", "marks")
+_VECTORS = ("trial", "theta", "unit", "held", "drift", "linear", "step", "scale", "damping", "resting", "marks")
 _HEADER = len(SEARCH)
 
 
@@ -32,13 +32,20 @@ class Settings(NamedTuple):
     tolerance: float = 1e-10  # relative error allowed in the final Hessian; the estimates' is about its square
     patience: int = 400  # iterations
     near: bool = False  # the start is close to the optimum
+    linear: np.ndarray | None = None  # 1 for a curve's coefficients that are solved for again after each step
 
     @classmethod
     def of(cls, model: Model, units: np.ndarray, held: np.ndarray) -> "Settings":
         curved = any(predictor.curve for predictor in model.predictors)
         free = [predictor for predictor in model.predictors if predictor.names]
         scoring = curved or (len(free) > 1 and not all(predictor.constant for predictor in free))
-        return cls(units, held, scoring, curved, patience=5000 if curved else 400)
+        if not curved:
+            return cls(units, held, scoring)
+        linear = np.zeros(model.p, dtype=np.int64)
+        for a, predictor in enumerate(model.predictors):
+            for j in predictor.curve.linear if predictor.curve else ():
+                linear[as_slice(model.curve_ranges(a)[j])] = 1
+        return cls(units, held, scoring, curved, patience=1000, linear=linear if linear.any() else None)
 
 
 class Search:
@@ -54,7 +61,7 @@ class Search:
             "spare": vectors + 8 * p * (len(_VECTORS) + 2),
             "factor": matrices, "fresh": matrices + 8 * width, "sums": matrices + 16 * width,
             "p": p, "d": d, "lapack": arrow.lapack_for(p, d), "propose": propose.address, "rows": rows,
-            "scoring": settings.scoring, "curved": settings.curved, 
+            "scoring": settings.scoring, "curved": settings.curved, "projecting": settings.linear is not None,
             "wanted": SCORING if settings.curved and not settings.near else EXACT,
             "patience": settings.patience, "tolerance": settings.tolerance, "first_radius": settings.first_radius,
         }  # fmt: skip
@@ -62,6 +69,8 @@ class Search:
         self.theta, _, units, held, self.drift = self._room[_HEADER : _HEADER + 5 * p].reshape(5, p)
         self.held = held.view(np.int64)
         units[:], self.held[:] = settings.units, settings.held
+        if settings.linear is not None:
+            self._at("linear", p).view(np.int64)[:] = settings.linear
 
     def _at(self, name: str, count: int) -> np.ndarray:
         first = (self.state[name] - self.address) // 8

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from symlik.model.plan import SCORING
 from symlik.numerics.arrow import backward, cholesky, forward, place, quadratic
 from symlik.numerics.jit import Routine, inlined
 from symlik.numerics.lanes import clear, copy, dot
@@ -10,9 +11,9 @@ from symlik.numerics.memory import doubles, int64s, layout, record
 
 SEARCH = layout(
     """
-    p d lapack propose scoring curved patience
-    trial fresh theta sums factor step scale damping spare unit held resting drift marks
-    status mode wanted passes iterations idle refusals newton definite whole
+    p d lapack propose scoring curved projecting patience
+    trial fresh theta sums factor step scale damping spare unit held resting drift marks linear
+    status mode wanted passes iterations idle refusals corrections parked newton definite whole
     """,
     "rows tolerance first_radius radius length predicted decrement previous marked floor pivot",
 )
@@ -84,10 +85,44 @@ def _fit_to_radius(address: int, search: Any) -> bool:
     return solved
 
 
+@inlined
+def _correct(address: int, search: Any) -> None:
+    """Move a disappointing trial point back to the floor of a curved valley, if that promises to redeem it.
+
+    The move is Newton's step there in a curve's linear coefficients, which makes the search a variable projection
+    (Golub and Pereyra, 1973). Failing those, it is in all coefficients but the one that went furthest.
+    """
+    p, theta, trial, step = search.p, doubles(search.theta), doubles(search.trial), doubles(search.step)
+    resting, unit, length = int64s(search.resting), doubles(search.unit), search.length
+    if search.corrections == 0:
+        leader, furthest = 0, 0.0
+        for j in range(p):
+            if abs(step[j]) * doubles(search.scale)[j] > furthest:
+                leader, furthest = j, abs(step[j]) * doubles(search.scale)[j]
+        for j in range(p):
+            resting[j] |= int64s(search.linear)[j] == 0 if search.projecting else j == leader
+    clear(search.damping, p)
+    search.sums, search.fresh = search.fresh, search.sums
+    promising = _solve(address, 1e-13, 0.0) > 0
+    promise = -dot(search.sums + 8, search.step, p) / 2
+    search.sums, search.fresh, search.length = search.fresh, search.sums, length
+    gain = doubles(search.sums)[0] - doubles(search.fresh)[0]
+    promising &= promise > 0.1 * search.predicted and gain + 3 * promise > 0.25 * search.predicted
+    for j in range(p):
+        promising &= unit[j] == 0 or abs(step[j]) < REACH * unit[j]
+    for j in range(p):
+        trial[j] += step[j] if promising else 0.0
+        step[j] = trial[j] - theta[j]
+    search.corrections = search.corrections + 1 if promising else 0
+
+
 @Routine
-def propose(address: int) -> None:
-    """Set the step, the gain that it should bring, and what kind of step it is."""
+def propose(address: int, correcting: int) -> None:
+    """Set the step, the gain that it should bring, and what kind of step it is; or else correct the last one."""
     search = record(address, SEARCH, 0)
+    if correcting:
+        _correct(address, search)
+        return
     p, d = search.p, search.d
     step, unit, damping = doubles(search.step), doubles(search.unit), doubles(search.damping)
     gradient, curvature = doubles(search.sums + 8), doubles(search.sums + 8 * (1 + p))
@@ -97,6 +132,9 @@ def propose(address: int) -> None:
         needed = abs(gradient[j]) / (REACH * unit[j]) - curvature[place(j, j, p, d)] if unit[j] > 0 else 0.0
         damping[j] = needed if needed > 0 and not int64s(search.resting)[j] else 0.0
         damped |= damping[j] > 0
+        if search.curved and search.mode == SCORING and unit[j] > 0:
+            # A spread's own step overshoots when the residuals have just shrunk, and the curve's would be blamed.
+            damping[j] = max(damping[j], 0.7 * abs(gradient[j]) / unit[j])
     for ridge in (0.0, 1e-12, 1e-9):
         pivot = _solve(address, ridge, 0.0)
         search.pivot, search.definite = pivot if ridge == 0 else 0.0, pivot > 0

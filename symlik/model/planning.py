@@ -76,6 +76,10 @@ class Plan:
             part["transform"] = address_of(basis.transforms[a]) if a in basis.transforms else 0
             _PART.write(self._records, MODEL.itemsize + a * PART.itemsize, part)
 
+    def column(self, key: str) -> int:
+        """The address of a COLUMN record for one array of the rows."""
+        return self._columns([Column(key)])
+
     def _claim(self, rows: int) -> int:
         start = self.size
         self.size += rows * SPAN

@@ -1,0 +1,68 @@
+"""How a command ends, and the library's messages in the command line's words."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from symlik.errors import BoundaryWarning, DataError, DeclarationError, FitError
+
+NO_FIT, MISTAKE = 1, 2  # exit codes
+
+_WORDING: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"links=\{'(\w+)': '(\w+)'\}", r"--link \1=\2"),
+    (r"start=\{\.\.\.\}", "--start NAME=VALUE"),
+    (r"start=\{(.*?)\}", lambda found: re.sub(r"'(.+?)': ([^,]+),?", r"--start '\1=\2'", found[1])),
+    (r"(\w+)=sl\.Fixed\(.*?\)", r"--fixed \1=COLUMN"),
+    (r"sl\.Fixed(\(.*?\))?", "--fixed"),
+    (r"(?<!['\w])freq_weights\b", "--freq-weights"),
+    (r"\b(for|either|or|use|and|with) (censored|event|upper|entry|offset)(?=[ ]\(| or |[.,:])", r"\1 --\2"),
+    (r"needs ([\w, ]+): give a number, an array or a column's name",
+     lambda found: "needs " + " ".join(f"--param {name}=COLUMN" for name in found[1].split(", ")) + ", or a number"),
+    (r"and its keyword", "and --param, --fixed or --curve"),
+    (r"give the column a categorical dtype or ", ""),
+    (r"\bconfint\(\)", "--profile"),
+    (r" more in \.table", " more with --json"),
+    # The library counts rows from 0.
+    (r"\b([Rr])ow (\d+)\b", lambda found: f"{'Data' if found[1] == 'R' else 'data'} row {int(found[2]) + 1:,}"),
+]  # fmt: skip
+
+
+def reworded(message: str) -> str:
+    """With options in place of Python's keywords, and rows counted from 1.
+
+    >>> reworded("Expected numbers for freq_weights ('w'), but row 0 has 'a'.")
+    "Expected numbers for --freq-weights ('w'), but data row 1 has 'a'."
+    """
+    for pattern, replacement in _WORDING:
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+def complain(kind: str, message: object) -> None:
+    typer.echo(f"{kind}: {reworded(str(message))}", err=True)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn what a user can mend into a line on standard error and an exit code. A fault of ours keeps its traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a level's name may not be in the terminal's alphabet
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BoundaryWarning)  # the summary and the JSON both say it
+            warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
+            yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
+    except (DataError, DeclarationError, FitError) as error:
+        complain("Error", error)
+        raise typer.Exit(NO_FIT if isinstance(error, FitError) else MISTAKE) from None
+    except OSError as error:
+        complain("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
+        raise typer.Exit(MISTAKE) from None

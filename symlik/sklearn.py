@@ -1,0 +1,200 @@
+"""A scikit-learn regressor for any family. It needs the `sklearn` extra."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from symlik.errors import DataError, unknown
+from symlik.fitting import fit
+from symlik.loader import resolve
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("symlik.sklearn needs scikit-learn. Install it, or symlik's sklearn extra.") from error
+
+# The library finds NaN and infinities in a pass that it makes anyway, so scikit-learn is not asked to look.
+_UNCOPIED: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """Maximum-likelihood regression, with each modelled parameter linear in the features on its link's scale.
+
+    Parameters
+    ----------
+    family : a catalogue name or a family
+    features : dict, optional
+        For each parameter that is modelled, "all" or a list of columns, by name or position. The first parameter takes
+        all unless it is named here; the others are constants.
+    fixed : dict, optional
+        Numbers for parameters that are not to be estimated, and for known values such as the binomial's `n`.
+    fit_intercept : bool
+    links, start : dict, optional
+        As in `symlik.fit`.
+
+    Attributes
+    ----------
+    coef_, intercept_ : those of the first parameter, with 0 for a feature that is unused or that others determine
+    coefs_, intercepts_ : the same for each modelled parameter, by name
+    fit_ : the full `symlik.Fit`
+
+    Examples
+    --------
+    >>> model = Regressor("poisson").fit([[0], [1], [2]], [1, 2, 4])
+    >>> model.predict([[3]]).round(6), model.predict_quantiles([[3]], [0.05, 0.95])
+    (array([8.]), array([[ 4., 13.]]))
+    """
+
+    def __init__(
+        self,
+        family: Any = "normal",
+        *,
+        features: Mapping[str, str | Sequence[int | str]] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        fit_intercept: bool = True,
+        links: Mapping[str, Any] | None = None,
+        start: Mapping[str, float] | None = None,
+    ) -> None:
+        self.family, self.features, self.fixed = family, features, fixed
+        self.fit_intercept, self.links, self.start = fit_intercept, links, start
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        with suppress(DataError):  # `fit` is the place to complain of an unknown family
+            tags.target_tags.positive_only = resolve(self.family).code.response.low >= 0
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """Fit. `sample_weight` counts how often each row occurs. The rest are per-row options of `symlik.fit`."""
+        X, y = validate_data(self, X, y, y_numeric=True, **_UNCOPIED)
+        family = resolve(self.family)
+        self._columns = self._chosen_columns(family.parameters)
+        options = _by_position(options | {"freq_weights": sample_weight, "offset": offset, "censored": censored})
+        if "freq_weights" in options and not np.any(options["freq_weights"]):
+            raise DataError("Every sample_weight is zero, so there are no rows to fit.")
+        settings = {**(self.fixed or {}), "links": self.links, "start": self.start}
+        with _naming_bad_values(X):
+            self.fit_ = fit(family, y, **settings | self._designs(X) | options)
+        params = self.fit_.params
+        estimates = np.where(params.index.isin(self.fit_.aliased), 0.0, params.to_numpy())
+        self.coefs_, self.intercepts_ = {}, {}
+        for name, columns in self._columns.items():
+            own = estimates[[each.startswith(f"{name}[") for each in params.index]]
+            self.intercepts_[name] = float(own[0]) if self.fit_intercept else 0.0
+            self.coefs_[name] = np.zeros(X.shape[1])
+            self.coefs_[name][slice(None) if columns is None else columns] = own[int(self.fit_intercept) :]
+        first = family.parameters[0]
+        self.coef_, self.intercept_ = self.coefs_.get(first, np.zeros(X.shape[1])), self.intercepts_.get(first, 0.0)
+        self.n_iter_ = self.fit_.iterations
+        return self
+
+    def predict(self, X: Any, offset: ArrayLike | None = None, what: str | float = "mean", **known: Any) -> np.ndarray:
+        """Each row's mean; or with `what`, its "variance", a parameter by name, or the quantile at a probability."""
+        return self._on_rows("predict", X, known | {"offset": offset}, what=what)
+
+    def predict_distribution(self, X: Any, offset: ArrayLike | None = None, **known: Any) -> Any:
+        """The fitted distribution of each row, with `cdf`, `sf`, `quantile`, `nll`, `sample`, `mean` and `params`."""
+        return self._on_rows("distribution", X, known | {"offset": offset})
+
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95), offset: ArrayLike | None = None, **known: Any
+    ) -> np.ndarray:
+        """A column for each probability in `quantiles`; for one probability, a value for each row."""
+        return self.predict_distribution(X, offset, **known).quantile(np.asarray(quantiles)[..., None]).T
+
+    def _chosen_columns(self, parameters: Sequence[str]) -> dict[str, list[int] | None]:
+        """For each modelled parameter, the positions of its features, or None for all."""
+        features, fixed = dict(self.features or {}), self.fixed or {}
+        for name in features:
+            if name not in parameters:
+                raise unknown("parameter in features", name, parameters)
+            if name in fixed:
+                raise DataError(f"{name} is in both features and fixed. Choose one.")
+        if parameters[0] not in fixed:
+            features = {parameters[0]: "all"} | features
+        return {
+            name: None if isinstance(columns, str) and columns == "all" else self._positions(name, columns)
+            for name, columns in features.items()
+        }
+
+    def _positions(self, parameter: str, columns: Any) -> list[int]:
+        names, count = list(getattr(self, "feature_names_in_", ())), self.n_features_in_
+        if isinstance(columns, str) or not np.iterable(columns):
+            raise DataError(f"The features of {parameter} must be 'all' or a list of columns, but are {columns!r}.")
+        positions = []
+        for column in columns:
+            if isinstance(column, str):
+                if not names:
+                    raise DataError(f"X has no column names, so give the position of {column!r} in features.")
+                if column not in names:
+                    raise unknown("column", column, names)
+            elif isinstance(column, bool) or not isinstance(column, int | np.integer) or not -count <= column < count:
+                raise DataError(f"The features of {parameter} include {column!r}, but X has columns 0 to {count - 1}.")
+            positions.append(names.index(column) if isinstance(column, str) else int(column) % count)
+        return list(dict.fromkeys(positions))
+
+    def _designs(self, X: Any) -> dict[str, Any]:
+        """Parameters that take all the features share one design."""
+        shared = self._design(X) if None in self._columns.values() else None
+        return {name: shared if each is None else self._design(X[:, each]) for name, each in self._columns.items()}
+
+    def _design(self, X: Any) -> Any:
+        if not self.fit_intercept:
+            return X
+        ones = np.ones((X.shape[0], 1))
+        return sparse.hstack([ones, X], format="csr") if sparse.issparse(X) else np.hstack([ones, X])
+
+    def _on_rows(self, method: str, X: Any, inputs: Mapping[str, Any], **others: Any) -> Any:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_UNCOPIED)
+        with _naming_bad_values(X):
+            return getattr(self.fit_, method)(**self._designs(X), **_by_position(inputs), **others)
+
+
+def log_likelihood(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **inputs: Any
+) -> float:
+    """The mean log density of exact responses: a score that judges the whole distribution, for `scoring=`.
+
+    The estimator is a `Regressor`, or a pipeline that ends in one.
+
+    >>> model = Regressor("poisson").fit([[0], [1], [2]], [1, 2, 4])
+    >>> round(log_likelihood(model, [[0]], [0]), 6)
+    -1.0
+    """
+    while hasattr(estimator, "steps"):
+        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+    return -float(np.average(estimator.predict_distribution(X, **inputs).nll(np.ravel(y)), weights=sample_weight))
+
+
+def _by_position(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """scikit-learn pairs rows by position, whatever a pandas index says."""
+    return {
+        name: np.asarray(value) if hasattr(value, "__array__") else value
+        for name, value in inputs.items()
+        if value is not None
+    }
+
+
+@contextmanager
+def _naming_bad_values(X: Any) -> Iterator[None]:
+    """If the library refuses the data, and NaN or an infinity in X is why, say so in scikit-learn's terms."""
+    try:
+        yield
+    except DataError:
+        assert_all_finite(X, input_name="X")
+        raise

@@ -315,6 +315,17 @@ class Fit:
 
         return Summary(self._fitted, self.aic, self.bic)
 
+    def plot(self) -> Any:
+        """The diagnostic figure, as a matplotlib `Figure`. `symlik.plots` has its panels and other pictures.
+
+        >>> import symlik as sl
+        >>> len(sl.fit("poisson", [2, 4, 6, 4]).plot().axes)
+        4
+        """
+        from symlik.plots import diagnostics
+
+        return diagnostics(self)
+
     def __repr__(self) -> str:
         return str(self.summary())
 

@@ -177,7 +177,7 @@ def _quantity(fitted: Fitted, row: Sweep, target: Target) -> Quantity:
     known = [np.ravel(values)[0] for values in row.known]
     # The row's own sweep applies the chain rule to whatever stands in `terms`.
     terms = np.zeros((1 + k + len(lower[0]), 1))
-    chain = Sweep(model, fitted.basis, {key: v for key, v in row.rows.items() if key != "weight"}, 1, given=terms)
+    chain = Sweep(row.model, fitted.basis, {key: v for key, v in row.rows.items() if key != "weight"}, 1, given=terms)
 
     def derivatives(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         eta = np.concatenate([*map(np.ravel, row.predictors(point[:p])), point[p:]])

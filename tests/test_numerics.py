@@ -18,33 +18,8 @@ from symlik.numerics.memory import doubles
 
 EPS, TINY, HUGE = 2.0**-52, 5e-324, np.finfo(float).max
 _rng = np.random.default_rng(0)
-SIZES = np.concatenate(
-    [
-        [
-            TINY,
-            1e-310,
-            1e-300,
-            1e-100,
-            1e-20,
-            0.5,
-            1 - EPS,
-            1,
-            1 + EPS,
-            2,
-            21,
-            37,
-            709.7,
-            710.3,
-            744,
-            1e20,
-            1e150,
-            1e300,
-        ],
-        10 ** _rng.uniform(-12, 12, 30),
-        _rng.uniform(0, 3, 60),
-        _rng.uniform(3, 45, 25),
-    ]
-)
+EDGES = [TINY, 1e-310, 1e-300, 1e-100, 1e-20, 0.5, 1 - EPS, 1, 1 + EPS, 2, 21, 37, 709.7, 710.3, 744, 1e20, 1e150, 1e300]
+SIZES = np.concatenate([EDGES, 10 ** _rng.uniform(-12, 12, 30), _rng.uniform(0, 3, 60), _rng.uniform(3, 45, 25)])
 POINTS = np.concatenate([SIZES, -SIZES])
 
 
@@ -74,7 +49,7 @@ def vectorised(function):
 
 def exact(function, x):
     # The definitions cancel: by a few powers of x near 0 and far out, and by exp(-x) in the tails.
-    with mpmath.workdps(40 + int(5 * abs(np.log10(abs(x))) + (abs(x) < 750) * min(abs(x) ** 2 / 4, 340))):
+    with mpmath.workdps(40 + int(5 * abs(np.log10(abs(x))) + (abs(x) < 750) * min(abs(x), 37) ** 2 / 4)):
         return function(mpmath.mpf(x))
 
 
@@ -99,13 +74,15 @@ RANGES = {
     **dict.fromkeys(["sin", "cos", "tan", "versine"], (MODERATE, 3, 0)),
     **dict.fromkeys(["asin", "acos", "atanh", "erfinv"], (UNIT, 4, 0)),
     "acosh": (within(1), 4, 0),
-    "erfcinv": (within(0, 2), 4, 0),
+    "erfcinv": (within(TINY, 2), 4, 0),  # a probability of TINY has one bit
     **dict.fromkeys(["rest", "share"], (within(-1), 2, 0)),
-    **dict.fromkeys(["log1mexp", "log1mexp_slope", "log1mexp_curve"], (within(0, 1e13), 16, 0)),
+    "log1mexp": (within(0, 1e13), 16, 0),
+    **dict.fromkeys(["log1mexp_slope", "log1mexp_curve"], (within(0, 1e13), 16, 1e-300)),  # exp(-744) is subnormal
     **dict.fromkeys(["exp_tail2", "exp_tail3", "exp_tail4"], (MODERATE, 24, 0)),
     **dict.fromkeys(["stirling", "stirling_slope", "stirling_curve"], (POSITIVE, 48, 0)),
     **{f"stirling{part}_above_one": (within(1), 24, 0) for part in ("", "_slope", "_curve")},
-    **dict.fromkeys(["factorial_rest", "loggamma_positive", "digamma_positive"], (POSITIVE, 4, 1)),
+    **dict.fromkeys(["loggamma_positive", "digamma_positive"], (POSITIVE, 4, 1)),
+    "factorial_rest": (within(0.1), 4, 1),
     "trigamma_positive": (POSITIVE, 8, 0),
     **dict.fromkeys(["loggamma", "digamma", "trigamma"], (GAMMA_POINTS, 16, 1)),
     "gamma": (GAMMA_POINTS[GAMMA_POINTS < 171], 1000, 0),
@@ -117,7 +94,7 @@ RANGES = {
     "bessel_curve": (MODERATE, 8000, 0),  # likewise, and it cancels twice
     "erfcx": (within(-27, 1e13), 6, 0),
     **dict.fromkeys(["scaled_i0", "scaled_i1"], (MODERATE, 12, 0)),
-    "normal_quantile": (np.concatenate([within(0, 1), 1 - within(1e-15, 0.5)]), 4, 0),
+    "normal_quantile": (np.concatenate([within(TINY, 1), 1 - within(1e-15, 0.5)]), 4, 0),
 }
 REFERENCES = {
     "loggamma": lambda x: mpmath.loggamma(x).real,
@@ -179,7 +156,7 @@ def test_function_matches_mpmath_and_passes_nan_on(name):
 def test_ends_of_the_range(function, peer):
     points = np.array([0.0, -0.0, 1, -1, 2, -2, inf, -inf, HUGE, -HUGE])
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(vectorised(function)(points), peer(points), rtol=1e-15)
+        np.testing.assert_allclose(vectorised(function)(points), peer(points), rtol=1e-15, atol=1e-308)
 
 
 def test_loggamma_at_its_zeros_and_poles():

@@ -70,7 +70,7 @@ def stirling_curve(x: Value) -> Value:
 
 @traced
 def factorial_rest(n: Value) -> Value:
-    """log(n!) - n log(n) + n, for n >= 0."""
+    """log(n!) - n log(n) + n, for n >= 0. Between 0 and 1 the error is absolute: about 1e-16 |log(n)|."""
     return select(n == 0, 0, 0.5 * log(n) + _LOG_ROOT_TAU + stirling(n))
 
 

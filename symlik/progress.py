@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -12,6 +13,13 @@ _PATIENCE = 1.5  # seconds
 def watched() -> bool:
     """Whether a person is looking at standard error."""
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+@cache
+def announce(wait: str) -> None:
+    """Say, once in a process, what a pause is for."""
+    if watched():
+        print(f"symlik: {wait}", file=sys.stderr, flush=True)
 
 
 def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -25,13 +25,17 @@ def _seal(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode() + b"\n"
 
 
+def unsealed(stored: bytes) -> bytes | None:
+    """What a file holds, if it is whole."""
+    return stored[_SEAL:] if stored[:_SEAL] == _seal(stored[_SEAL:]) else None
+
+
 def read(name: str) -> bytes | None:
     """An entry, or None if it is absent or damaged."""
     try:
-        stored = (folder() / name).read_bytes()
+        return unsealed((folder() / name).read_bytes())
     except OSError:
         return None
-    return stored[_SEAL:] if stored[:_SEAL] == _seal(stored[_SEAL:]) else None
 
 
 def write(name: str, content: bytes) -> None:

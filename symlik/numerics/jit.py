@@ -23,9 +23,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
 from symlik.numerics import cache
+from symlik.progress import announce
 
 # Without the reference-counting runtime nothing can allocate, and code compiles and runs faster.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_RUNTIME = ("symlik.model", "symlik.solve", "symlik.distribution", "symlik.batching")
 _CONSTANTS = (int, float, tuple, np.dtype)
 
 
@@ -54,6 +56,8 @@ class _DiskCache(NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         stored = cache.read(self._entry(sig, target_context.codegen()))
         if stored is None:
+            if self._function.__module__.startswith(_RUNTIME):  # a family's kernels take only a moment
+                announce("compiling the fitter for this machine. This happens once, and takes about ten seconds.")
             return None
         target_context.refresh()
         return CompileResult._rebuild(target_context, *pickle.loads(stored))

@@ -1,9 +1,9 @@
 """Block kernels: how generated code is compiled and called.
 
 A block is a run of rows of ROW doubles, of which the first `size` <= BLOCK are in use. A kernel reads its inputs
-from the leading rows, leaves them as they are, and writes its outputs to the rows that follow. It is compiled for
-each pattern of inputs that vary along the row. The others are read from their row's first place alone, so whatever
-depends only on them moves out of the loop.
+from the leading rows, leaves them as they are, and writes its outputs to the rows that follow, where it may spoil the
+places beyond `size`. It is compiled for each pattern of inputs that vary along the row. The others are read from
+their row's first place alone, so whatever depends only on them moves out of the loop.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from symlik.numerics.jit import Routine, compiled, fingerprint
 from symlik.numerics.memory import address_of, call, doubles
 from symlik.numerics.threads import run_tasks
+from symlik.numerics.tracing import traced
+from symlik.numerics.widening import widened
 
 BLOCK = 256  # a block's rows stay in the first-level cache
 ROW = BLOCK + 8  # padded, or the rows would compete for the same cache sets
@@ -32,10 +34,11 @@ class Kernel:
         """The kernel compiled for one pattern of varying inputs."""
         if varies not in self._routines:
             source = self.function
-            variant = FunctionType(source.__code__, source.__globals__ | {"VARIES": varies})
+            variant = widened(FunctionType(source.__code__, source.__globals__ | {"VARIES": varies}))
             # The name becomes the machine code's symbol, which must be unique in the process.
             pattern = "".join("v" if flag else "c" for flag in varies)
             variant.__qualname__ = f"{source.__name__}_{pattern}_{fingerprint(source.__module__)}"
+            variant.__qualname__ += fingerprint(widened.__module__) + fingerprint(traced.__module__)
             self._routines.setdefault(varies, Routine(variant))
         return self._routines[varies]
 

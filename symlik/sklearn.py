@@ -1,5 +1,6 @@
 """A scikit-learn regressor for any family. It needs the `sklearn` extra."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from symlik.errors import DataError, unknown
+from symlik.errors import BoundaryWarning, DataError, FitError, unknown
+from symlik.families import Family
 from symlik.fitting import fit
 from symlik.loader import resolve
+from symlik.result import Fit
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -20,6 +23,7 @@ except ModuleNotFoundError as error:
 
 # The library finds NaN and infinities in a pass that it makes anyway, so scikit-learn is not asked to look.
 _UNCOPIED: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+_EXACT = "The model passes through every response, so the spread has no estimate."
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -41,7 +45,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     ----------
     coef_, intercept_ : those of the first parameter, with 0 for a feature that is unused or that others determine
     coefs_, intercepts_ : the same for each modelled parameter, by name
-    fit_ : the full `symlik.Fit`
+    fit_ : the full `symlik.Fit`; None if the model passes through every response, which leaves no spread to estimate
 
     Examples
     --------
@@ -86,11 +90,20 @@ class Regressor(RegressorMixin, BaseEstimator):
         options = _by_position(options | {"freq_weights": sample_weight, "offset": offset, "censored": censored})
         if "freq_weights" in options and not np.any(options["freq_weights"]):
             raise DataError("Every sample_weight is zero, so there are no rows to fit.")
-        settings = {**(self.fixed or {}), "links": self.links, "start": self.start}
-        with _naming_bad_values(X):
-            self.fit_ = fit(family, y, **settings | self._designs(X) | options)
-        params = self.fit_.params
-        estimates = np.where(params.index.isin(self.fit_.aliased), 0.0, params.to_numpy())
+        options = {**(self.fixed or {}), "links": self.links, "start": self.start} | self._designs(X) | options
+        self._exact: str | float | None = None
+        try:
+            with _naming_bad_values(X):
+                self._fit = fit(family, y, **options)
+        except FitError:
+            if (found := _through_every_point(family, y, options)) is None:
+                raise
+            self._fit, self._exact = found
+            self._columns = {name: each for name, each in self._columns.items() if name == family.parameters[0]}
+            warnings.warn(f"{_EXACT} `predict` gives the limit as it shrinks to zero.", BoundaryWarning, 2)
+        self.fit_ = self._fit if self._exact is None else None
+        params = self._fit.params
+        estimates = np.where(params.index.isin(self._fit.aliased), 0.0, params.to_numpy())
         self.coefs_, self.intercepts_ = {}, {}
         for name, columns in self._columns.items():
             own = estimates[[each.startswith(f"{name}[") for each in params.index]]
@@ -99,15 +112,23 @@ class Regressor(RegressorMixin, BaseEstimator):
             self.coefs_[name][slice(None) if columns is None else columns] = own[int(self.fit_intercept) :]
         first = family.parameters[0]
         self.coef_, self.intercept_ = self.coefs_.get(first, np.zeros(X.shape[1])), self.intercepts_.get(first, 0.0)
-        self.n_iter_ = self.fit_.iterations
+        self.n_iter_ = self._fit.iterations
         return self
 
     def predict(self, X: Any, offset: ArrayLike | None = None, what: str | float = "mean", **known: Any) -> np.ndarray:
         """Each row's mean; or with `what`, its "variance", a parameter by name, or the quantile at a probability."""
+        check_is_fitted(self)
+        if self._exact is not None and what not in self._columns:
+            if isinstance(what, str) and what != "mean":
+                raise FitError(f"{_EXACT} So there is no {what} to predict.")
+            what = self._exact
         return self._on_rows("predict", X, known | {"offset": offset}, what=what)
 
     def predict_distribution(self, X: Any, offset: ArrayLike | None = None, **known: Any) -> Any:
         """The fitted distribution of each row, with `cdf`, `sf`, `quantile`, `nll`, `sample`, `mean` and `params`."""
+        check_is_fitted(self)
+        if self._exact is not None:
+            raise FitError(f"{_EXACT} So there is no distribution to predict.")
         return self._on_rows("distribution", X, known | {"offset": offset})
 
     def predict_quantiles(
@@ -159,10 +180,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         return sparse.hstack([ones, X], format="csr") if sparse.issparse(X) else np.hstack([ones, X])
 
     def _on_rows(self, method: str, X: Any, inputs: Mapping[str, Any], **others: Any) -> Any:
-        check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_UNCOPIED)
         with _naming_bad_values(X):
-            return getattr(self.fit_, method)(**self._designs(X), **_by_position(inputs), **others)
+            return getattr(self._fit, method)(**self._designs(X), **_by_position(inputs), **others)
 
 
 def log_likelihood(
@@ -179,6 +199,31 @@ def log_likelihood(
     while hasattr(estimator, "steps"):
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     return -float(np.average(estimator.predict_distribution(X, **inputs).nll(np.ravel(y)), weights=sample_weight))
+
+
+def _through_every_point(family: Family, y: np.ndarray, options: Mapping[str, Any]) -> tuple[Fit, str | float] | None:
+    """Where an exact fit is why the likelihood has no maximum: that fit, and the prediction that gives back `y`.
+
+    Its coefficients are the same whatever the spread, so they are found with the other parameters held anywhere.
+    """
+    first, *others = family.parameters
+    if not others or family.code.response.discrete or not options.keys().isdisjoint({"censored", "event", "upper"}):
+        return None
+    middles = family.code.inverse_link(*[np.array(0.0)] * len(family.parameters))
+    held = {name: float(middles[place]) for place, name in enumerate(others, 1)}
+    try:
+        found = fit(family, y, **{**options, **held, "links": _only(first, options["links"]), "start": None})
+    except (DataError, FitError):
+        return None
+    counted = np.broadcast_to(options.get("freq_weights", 1), len(y)) > 0
+    for what in (first, 0.5):
+        if np.allclose(found.predict(what=what)[counted], y[counted], 1e-7, 1e-9 * abs(y).max()):
+            return found, what
+    return None
+
+
+def _only(name: str, links: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: link for key, link in (links or {}).items() if key == name}
 
 
 def _by_position(inputs: Mapping[str, Any]) -> dict[str, Any]:

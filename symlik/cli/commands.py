@@ -8,6 +8,7 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import typer
 
 import symlik as sl
@@ -19,6 +20,8 @@ from symlik.cli.output import Rounded
 from symlik.errors import DataError
 from symlik.families import Family
 
+_CAUSES_SHOWN = 5
+
 
 class Intervals(NamedTuple):
     """The profile intervals that were asked for."""
@@ -26,6 +29,10 @@ class Intervals(NamedTuple):
     estimates: bool
     expressions: Sequence[str]
     level: float
+
+    @property
+    def heading(self) -> str:
+        return f"{100 * self.level:g}% profile interval"
 
     def of(self, fit: Any) -> dict[str, dict[str, float]]:
         names = [*(fit.params.index if self.estimates else ()), *self.expressions]
@@ -43,42 +50,34 @@ def fit(call: Call, data: Any, intervals: Intervals, plot: Path | None, json: bo
     typer.echo(output.summary(result))
     if ends:
         rows = [(name, each["lower"], each["upper"]) for name, each in ends.items()]
-        typer.echo("\n" + output.table([f"{100 * intervals.level:g}% profile interval", "lower", "upper"], rows))
+        typer.echo("\n" + output.table([intervals.heading, "lower", "upper"], rows))
 
 
 def fit_groups(call: Call, data: Any, by: list[str], intervals: Intervals, json: bool) -> None:
+    import pandas as pd
+
     fits = sl.fit_many(call.families[0], call.model, data, by=by if len(by) > 1 else by[0], **call.options)
-    params, se = fits.params.to_dict("records"), fits.se.to_dict("records")
-    groups = []
-    for key, status, loglik, estimates, errors in zip(
-        fits.params.index, fits.status, fits.loglik, params, se, strict=True
-    ):
-        group = dict(zip(by, key if len(by) > 1 else [key], strict=True))
-        groups.append({"group": group, "status": reworded(status), "loglik": loglik, "params": estimates, "se": errors})
-        if (intervals.estimates or intervals.expressions) and loglik == loglik:
+    errors = fits.errors.to_dict()
+    groups: list[dict[str, Any]] = []
+    figures = fits.status, fits.nobs, fits.loglik, fits.params.to_dict("records"), fits.se.to_dict("records")
+    for key, *values in zip(fits, *figures, strict=True):
+        groups.append({"group": dict(zip(by, key if len(by) > 1 else [key], strict=True))})
+        groups[-1] |= dict(zip(("status", "nobs", "loglik", "params", "se"), values, strict=True))
+        if key in errors:
+            groups[-1] |= {"error": reworded(errors[key], rows="the group's")}
+        elif intervals.estimates or intervals.expressions:
             groups[-1]["intervals"] = intervals.of(fits[key])
+    ungrouped = int(np.logical_or.reduce([np.asarray(pd.isna(data[name])) for name in by]).sum())
     if json:
-        typer.echo(output.as_json({"family": call.families[0].name, "groups": groups}))
+        typer.echo(output.as_json({"family": call.families[0].name, "ungrouped": ungrouped, "groups": groups}))
     else:
-        names = list(fits.params.columns)
-        header = [*by, *(word for name in names for word in (name, "se")), "loglik", "status"]
-        rows = [
-            [*map(str, each["group"].values()), *(each[part][name] for name in names for part in ("params", "se")),
-             Rounded(each["loglik"]), each["status"]]
-            for each in groups
-        ]  # fmt: skip
-        typer.echo(output.table(header, rows))
-        ends = [
-            [*map(str, each["group"].values()), name, *pair.values()]
-            for each in groups
-            for name, pair in each.get("intervals", {}).items()
-        ]
-        if ends:
-            typer.echo(
-                "\n" + output.table([*by, f"{100 * intervals.level:g}% profile interval", "lower", "upper"], ends)
-            )
-    if failed := sum(each["loglik"] != each["loglik"] for each in groups):
-        complain("Error", f"{failed:,} of {len(groups):,} groups could not be fitted. Their status says why.")
+        typer.echo(output.groups_table(by, groups, intervals.heading))
+    if ungrouped:
+        complain("Warning", f"{ungrouped:,} row{'s' * (ungrouped != 1)} had no {' or no '.join(by)}, so no group.")
+    for key, error in list(errors.items())[:_CAUSES_SHOWN]:
+        complain("Error", f"In {key!r}: {error}", rows="the group's")
+    if errors:
+        complain("Error", f"{len(errors):,} of {len(groups):,} groups could not be fitted.")
         raise typer.Exit(NO_FIT)
 
 

@@ -27,24 +27,24 @@ _WORDING: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"give the column a categorical dtype or ", ""),
     (r"\bconfint\(\)", "--profile"),
     (r" more in \.table", " more with --json"),
-    # The library counts rows from 0.
-    (r"\b([Rr])ow (\d+)\b", lambda found: f"{'Data' if found[1] == 'R' else 'data'} row {int(found[2]) + 1:,}"),
 ]  # fmt: skip
 
 
-def reworded(message: str) -> str:
-    """With options in place of Python's keywords, and rows counted from 1.
+def reworded(message: str, rows: str | None = "data") -> str:
+    """With options in place of Python's keywords, and rows counted from 1 among the `rows`.
 
     >>> reworded("Expected numbers for freq_weights ('w'), but row 0 has 'a'.")
     "Expected numbers for --freq-weights ('w'), but data row 1 has 'a'."
     """
     for pattern, replacement in _WORDING:
         message = re.sub(pattern, replacement, message)
-    return message
+    # Quoted text is the user's own, and may well say "row 3".
+    counted = r"(?<!\w)('[^']*')(?!\w)|\brow (\d+)\b"
+    return re.sub(counted, lambda m: m[1] or f"{rows} row {int(m[2]) + 1:,}", message) if rows else message
 
 
-def complain(kind: str, message: object) -> None:
-    typer.echo(f"{kind}: {reworded(str(message))}", err=True)
+def complain(kind: str, message: object, rows: str = "data") -> None:
+    typer.echo(f"{kind}: {reworded(str(message), rows)}", err=True)
 
 
 @contextmanager

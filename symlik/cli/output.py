@@ -59,8 +59,20 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def groups_table(by: Sequence[str], groups: Sequence[Mapping[str, Any]], heading: str) -> str:
+    """A line for each group; and under `heading`, one for each of their intervals."""
+    names, lines, ends = list(groups[0]["params"]), [], []
+    for each in groups:
+        labels = list(map(str, each["group"].values()))
+        figures = [each[part][name] for name in names for part in ("params", "se")]
+        lines.append([*labels, each["nobs"], *figures, Rounded(each["loglik"]), each["status"]])
+        ends += [[*labels, name, *pair.values()] for name, pair in each.get("intervals", {}).items()]
+    text = table([*by, "nobs", *(word for name in names for word in (name, "se")), "loglik", "status"], lines)
+    return f"{text}\n\n{table([*by, heading, 'lower', 'upper'], ends)}" if ends else text
+
+
 def summary(fit: Any) -> str:
-    return reworded(str(fit.summary()))
+    return reworded(str(fit.summary()), rows=None)
 
 
 def check_figure(path: Path) -> None:

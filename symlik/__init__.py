@@ -6,7 +6,19 @@
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from symlik.batching import Fits, fit_many
+    from symlik.comparing import compare, lr_test
+    from symlik.declare.domains import Angle, Binary, Count, Interval, Known, NonNegative, Positive, Real, Unit
+    from symlik.declare.links import Link
+    from symlik.declare.predictors import Coef, Curve, Fixed
+    from symlik.declaring import family, hurdle, mixture, shifted, truncated, zero_inflated
+    from symlik.errors import BoundaryWarning, DataError, DeclarationError, FitError
+    from symlik.families import Family
+    from symlik.fitting import fit
+    from symlik.result import Fit
 
 __version__ = "0.1.0"
 

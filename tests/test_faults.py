@@ -135,7 +135,7 @@ def test_joblib_carries_a_declared_family_and_its_fits(rng):
 @pytest.mark.parametrize(
     "work",
     [
-        "sl.fit('gamma', y[:n], censored=y[:n] > 2, mu=np.c_[np.ones(n), y[::-1][:n]], shape=np.c_[np.ones(n), y[1:n + 1]])",
+        "sl.fit('gamma', y[:n], censored=y[:n] > 2, mu=np.c_[np.ones(n), y[::-1][:n]], shape=y[1:n + 1, None])",
         "sl.fit_many('gamma', np.broadcast_to(y[:200], (2 * n, 200)))",
     ],
 )

@@ -1,4 +1,4 @@
-"""A fit for each group of a table's rows. Levels and transforms are learned once, so the columns mean the same in all."""
+"""A fit for each group of a table's rows. Levels and transforms are learned once, and so mean the same in all."""
 
 from collections.abc import Mapping
 from typing import Any

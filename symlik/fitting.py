@@ -1,6 +1,7 @@
 """`fit`: from the arguments of a call to its result."""
 
 import math
+import sys
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -11,17 +12,17 @@ import numpy as np
 from symlik import loader
 from symlik.contract import CurveCode, FamilyCode
 from symlik.declare.domains import interval_of
-from symlik.declare.predictors import Curve
+from symlik.declare.predictors import Curve, Fixed
 from symlik.errors import BoundaryWarning, DataError
 from symlik.families import Family
 from symlik.infer.fitted import Fitted
 from symlik.model import checks
 from symlik.model.conditioning import NotFinite
 from symlik.model.options import read_options
-from symlik.model.recipe import Reading, Recipe
+from symlik.model.recipe import Reading, Recipe, no_rows
 from symlik.model.structure import Basis
 from symlik.model.sweep import Sweep
-from symlik.model.table import Table
+from symlik.model.table import Table, is_dask
 from symlik.result import Fit
 from symlik.solve.maximise import maximise
 
@@ -50,10 +51,20 @@ def fit(family: Any, response: Any, data: Any = None, **options: Any) -> Fit:
     >>> fit("poisson", "count ~ region", claims, offset="log(years)").params.round(3).to_dict()
     {'mu[Intercept]': 0.916, 'mu[region[T.b]]': 1.03}
     """
-    request = read_request(family, response, data, options)
-    result = fit_reading(request, request.recipe.read(request.table, request.arrays))
+    if "dask" in sys.modules and holds_dask(response, data, *options.values()):
+        from symlik import partitioned
+
+        result: Fit = partitioned.fit(family, response, data, options)
+    else:
+        request = read_request(family, response, data, options)
+        result = fit_reading(request, request.recipe.read(request.table, request.arrays))
     warn_of_boundary(result)
     return result
+
+
+def holds_dask(*arguments: Any) -> bool:
+    """Whether any of a call's arguments lies in partitions."""
+    return any(is_dask(each.values if isinstance(each, Fixed) else each) for each in arguments)
 
 
 def read_request(family: Any, response: Any, data: Any, options: Mapping[str, Any]) -> Request:
@@ -73,14 +84,13 @@ def fit_reading(request: Request, reading: Reading) -> Fit:
     """Fit rows that have been read."""
     recipe, model, rows = request.recipe, reading.model, reading.rows
     if reading.n == 0:
-        cause = f": all {reading.total:,} have a missing value or no weight" if reading.total else ""
-        raise DataError(f"There are no rows to fit{cause}.")
+        raise no_rows(reading.total)
     borrowed = sum(getattr(values, "data", values).nbytes for values in rows.values()) > _COPIED_UP_TO
     if not borrowed:
         rows = {key: values.copy() for key, values in rows.items()}
         reading = reading._replace(rows=rows)
     try:
-        estimate = maximise(Sweep(model, Basis.plain(model.p), rows, reading.n), _with_guess(request, reading))
+        estimate = maximise(Sweep(model, Basis.plain(model.p), rows, reading.n), starts_for(request, reading))
     except NotFinite as fault:
         checks.check_response(recipe, rows, reading.kept)
         checks.check_designs(rows, reading.kept)
@@ -105,7 +115,7 @@ def _checked_start(start: Any) -> dict[str, float]:
     return {name: float(value) for name, value in start.items()}
 
 
-def _with_guess(request: Request, reading: Reading) -> dict[str, float]:
+def starts_for(request: Request, reading: Reading) -> dict[str, float]:
     """The call's starts, on top of those from the family's own start function."""
     if request.family.guess is None:
         return request.start

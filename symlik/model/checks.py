@@ -64,7 +64,9 @@ def check_inputs(recipe: "Recipe", rows: Rows, kept: np.ndarray | None) -> None:
         if kind == "known":
             good, demand = inside(recipe.code.known[name], values), described(recipe.code.known[name])
         elif kind == "fixed":
-            good, demand = inside(parameters[name].domain, values, closed=True), described(parameters[name].domain)
+            # A shape may be fixed at its limit, as alpha = 0 is the Poisson; a scale of 0 leaves no density.
+            domain = parameters[name].domain
+            good, demand = inside(domain, values, closed=not parameters[name].power), described(domain)
         elif kind == "weight":
             good, demand = (values >= 0) & (values < np.inf), "finite numbers that are not negative"
         elif kind in ("censored", "event"):

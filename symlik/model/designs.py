@@ -9,14 +9,19 @@ from symlik.declare.predictors import Curve
 from symlik.errors import DataError
 from symlik.model.levels import Levels
 from symlik.model.structure import Column, Predictor, Rows, Slot, check_size
-from symlik.model.table import Table, as_array, is_frame
+from symlik.model.table import Field, Table, as_array, as_float64, is_frame
 
 
 class Design(Protocol):
     """Turns a table into one parameter's arrays in the rows. It learns what it must the first time."""
 
+    expressions: dict[str, Any]
+
     def columns(self, table: Table) -> list[str]:
         """The table's columns that it uses."""
+
+    def factors(self, table: Table, n: int) -> list[Field]:
+        """The values that it learns levels from."""
 
     def build(self, table: Table, n: int, rows: Rows) -> Predictor: ...
 
@@ -24,7 +29,13 @@ class Design(Protocol):
 class CurveDesign:
     def __init__(self, parameter: str, curve: Curve, code: CurveCode) -> None:
         self.parameter, self.curve, self.code = parameter, curve, code
-        self.levels = {coef.by: Levels(coef.by) for coef in curve.coefficients.values() if coef.by is not None}
+        self.levels = {
+            coef.by: Levels(coef.by, coefficients=True) for coef in curve.coefficients.values() if coef.by is not None
+        }
+        self.expressions: dict[str, Any] = {}
+
+    def factors(self, table: Table, n: int) -> list[Field]:
+        return [table.field(name) for name in self.levels]
 
     def columns(self, table: Table) -> list[str]:
         return [*self.code.columns, *self.levels]
@@ -61,6 +72,8 @@ def matrix_of(parameter: str, given: Any) -> Any:
     if is_sparse(given):
         from scipy import sparse
 
+        if given.dtype.kind == "c":
+            raise DataError(f"The design of {parameter} must be real, not complex.")
         matrix = sparse.csr_array(given, dtype=np.float64)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -73,9 +86,15 @@ def matrix_of(parameter: str, given: Any) -> Any:
             f"pass x[:, None]; for known values of {parameter}, pass sl.Fixed(values)."
         )
     check_size(matrix.shape[1], 0)
-    if matrix.dtype.kind not in "biuf":
-        return Table(dict(enumerate(matrix.T)))
-    return matrix if matrix.dtype == np.float64 else matrix.astype(np.float64)
+    if matrix.dtype == np.float64:
+        return matrix
+    if matrix.dtype.kind in "biuf":
+        return as_float64(matrix)
+    # Objects or text: NaN in an array is an error, not a missing value, and a stray cell is named.
+    columns = Table(dict(enumerate(matrix.T)))
+    return np.column_stack(
+        [columns.field(j).numbers(f"column {j} of the design of {parameter}") for j in columns.names]
+    )
 
 
 class MatrixDesign:
@@ -85,6 +104,10 @@ class MatrixDesign:
         self.parameter, self.key = parameter, f"design:{parameter}"
         self._labels: list[Any] | None = None
         self._predictor: Predictor | None = None
+        self.expressions: dict[str, Any] = {}
+
+    def factors(self, table: Table, n: int) -> list[Field]:
+        return []
 
     def columns(self, table: Table) -> list[str]:
         return []

@@ -1,26 +1,32 @@
 """Python expressions over a table's columns, as formulas and offsets hold them. All arithmetic is in float64."""
 
-import builtins
+from collections.abc import Callable
+from functools import partial
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec
 from formulaic.materializers.types import FactorValues
-from formulaic.transforms import TRANSFORMS
 from formulaic.utils.cast import as_columns
-from formulaic.utils.stateful_transforms import stateful_eval
 
 from symlik.errors import DataError, unknown
+from symlik.model import transforms
 from symlik.model.formula import names_in
+from symlik.model.levels import refuse_disguised_numbers
+from symlik.model.programs import FUNCTIONS, SCOPE, VALUES, Program, program
 from symlik.model.table import Field, Table, field_of
 
-_FUNCTIONS = {name: TRANSFORMS[name] for name in TRANSFORMS.keys() - {"hashed", "lag"}} | {
-    "exp10": lambda x: 10.0**x,  # formulaic's is x**10
-    **{name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "log1p", "expm1", "pi")},
+# Applies function(table, weights or None) to each part of the rows.
+Parts = Callable[[Callable[[Table, Any], Any]], list[Any]]
+
+_ELSEWHERE = {
+    "offset": "An offset is an option, as in offset='log(years)'.",
+    "factor": "Write C(...) for a factor.",
+    "ns": "Write cr(...) for a natural cubic spline.",
+    "Surv": "Name the time alone as the response, and add event='status'.",
+    "cbind": "Name the successes alone as the response, and add n='trials'.",
 }
-_SPEC = ModelSpec(formula=[], output="numpy")
-_REPEATED_ROWS = 2_000_000
 
 
 class Factor(NamedTuple):
@@ -44,79 +50,145 @@ class Expression:
     """An expression, with what its transforms (knots, centres) learned from the first table that it met."""
 
     def __init__(self, text: str) -> None:
-        self.text, self._state, self._learned = text, {}, False  # type: ignore[var-annotated]
-        self._columns: list[str] | None = None
+        self.text, self._met = text, False
+        self._states: dict[int, dict[str, Any]] = {}
+        self._columns: tuple[str, ...] | None = None
         self.by_row = True  # false if a row's value depends on other rows in a way that cannot be repeated
 
-    def columns(self, table: Table) -> list[str]:
+    def columns(self, table: Table) -> tuple[str, ...]:
         if self._columns is None:
-            names = names_in(self.text)
+            names = dict.fromkeys(names_in(self.text))
             for name, called in names:
-                if not (name in _FUNCTIONS or hasattr(builtins, name) or (name in table.names and not called)):
-                    raise unknown("function", name, _FUNCTIONS) if called else unknown("column", name, table.names)
-            self._columns = [name for name, called in dict.fromkeys(names) if name in table.names and not called]
+                if called and name in _ELSEWHERE:
+                    raise DataError(f"A formula has no function {name}(). {_ELSEWHERE[name]}")
+                if called and name not in FUNCTIONS:
+                    raise unknown("function", name, FUNCTIONS)
+                if not (called or name in table.names or name in VALUES):
+                    raise unknown("column", name, table.names)
+            self._columns = tuple(name for name, called in names if name in table.names and not called)
         return self._columns
+
+    @property
+    def _program(self) -> Program:
+        return program(self.text, self._columns or ())
 
     @property
     def stateful(self) -> bool:
         """Whether it holds a transform that learns from the data."""
-        used = (_FUNCTIONS.get(name) for name, called in names_in(self.text) if called and name != "Q")
-        return any(getattr(function, "__is_stateful_transform__", False) for function in used)
+        return bool(self._program.transforms)
 
-    def evaluate(self, table: Table, n: int, weights: np.ndarray | None = None) -> Factor | Basis:
+    def learn(self, parts: Parts) -> None:
+        """Let the transforms learn from rows that are weighted, or held in several parts."""
+        for number, (name, _) in enumerate(self._program.transforms):
+            if number in self._states:
+                continue
+            options, *others = parts(partial(self._on_argument, number, None))
+            if not all(np.array_equal(value, other[key]) for other in others for key, value in options.items()):
+                raise DataError(f"In {self.text}, the arguments of {name}() differ between partitions. Give numbers.")
+
+            def over(function: Any, number: int = number) -> list[Any]:
+                return parts(partial(self._on_argument, number, function))
+
+            self._states[number] = self._guarded(partial(transforms.learned, name, options, over))
+
+    def _on_argument(self, number: int, function: Any, table: Table, weights: np.ndarray | None) -> Any:
+        """function(x, weights) for a transform's data x; or, with no function, the transform's other arguments."""
+        data, options = self._guarded(partial(self._run, self._program.transforms[number][1], table), table)
+        x = self._guarded(partial(np.asarray, data, np.float64), table)
+        if x.ndim != 1:
+            raise DataError(f"With weights or partitions, a transform in {self.text} takes one column at a time.")
+        self._require_finite(x, table)
+        return options if function is None else function(x, np.ones(len(x)) if weights is None else weights)
+
+    def require_by_row(self) -> None:
         if not self.by_row:
             raise DataError(
-                f"{self.text} depends on other rows than its own, so it cannot be repeated on other data. Use "
+                f"{self.text} depends on other rows than its own, so it cannot be repeated on new, weighted or "
+                "partitioned rows. Use "
                 "center(), scale() or a spline, which remember what they learn, or make it a column first."
             )
-        first, self._learned = not self._learned, True
-        if first and weights is not None and self.stateful:
-            self._evaluate(table.take(_as_repeated(weights)), 0)
+
+    def evaluate(self, table: Table, n: int, weights: np.ndarray | None = None) -> Factor | Basis:
+        self.require_by_row()
+        first, self._met = not self._met, True
+        if first and weights is not None and n:
+            self.learn(lambda function: [function(table, weights)])
         found = self._evaluate(table, n)
-        if first and n > 2 and not (isinstance(found, Factor) and self._is_column(found, table)):
-            self.by_row = self._same_on_fewer_rows(found, table, n)
+        if first and isinstance(found, Factor) and not self.text.startswith("C("):
+            self._refuse_disguised_numbers(table)
         for values in found.columns.values() if isinstance(found, Basis) else ():
-            if not np.isfinite(values).all():
-                row = int(np.isfinite(values).argmin())
-                given = ", ".join(f"{name} = {_shown(table.field(name), row)}" for name in self.columns(table))
-                raise DataError(f"{self.text} is {values[row]} in row {table.position(row)}, where {given}.")
+            self._require_finite(values, table)
+        if first and n > 1 and not self._program.by_row:
+            self.by_row = self._same_on_fewer_rows(found, table, n)
+            if weights is not None:  # it would count each row once
+                self.require_by_row()
         return found
 
-    def _is_column(self, found: Factor, table: Table) -> bool:
-        return any(found.field is table.field(name) for name in self.columns(table))
+    def _require_finite(self, values: np.ndarray, table: Table) -> None:
+        if np.isfinite(values).all():
+            return
+        # One NaN under center() spoils every row, so look for the row at fault in the transforms' data first.
+        for _, code in self._program.transforms:
+            with np.errstate(all="ignore"):
+                inner = np.asarray(self._run(code, table)[0], dtype=np.float64)
+            if inner.ndim == 1 and not np.isfinite(inner).all():
+                values = inner
+                break
+        row = int(np.isfinite(values).argmin())
+        given = ", ".join(f"{name} = {_shown(table.field(name), row)}" for name in self.columns(table))
+        raise DataError(f"{self.text} is {values[row]} in row {table.position(row)}, where {given}.")
 
     def _same_on_fewer_rows(self, found: Factor | Basis, table: Table, n: int) -> bool:
-        rows = np.arange(n - 1, 0, -max(2, n // 8))
-        try:
-            again = self._evaluate(table.take(rows), len(rows))
-        except DataError:
-            return False
-        if isinstance(found, Factor) and isinstance(again, Factor):
-            return [_shown(found.field, row) for row in rows] == [_shown(again.field, row) for row in range(len(rows))]
-        assert isinstance(found, Basis) and isinstance(again, Basis)
-        pairs = zip(found.columns.values(), again.columns.values(), strict=False)
-        return all(np.allclose(one[rows], two, 1e-9, 1e-12 * abs(two).max(), equal_nan=True) for one, two in pairs)
+        """Whether some rows, and the two most extreme ones alone, get the values that they had among all."""
+        first = found.field.values if isinstance(found, Factor) else next(iter(found.columns.values()))
+        for rows in (np.arange(n - 1, -1, -max(1, n // 8)), first.argmin(keepdims=True), first.argmax(keepdims=True)):
+            try:
+                again = self._evaluate(table.take(rows), len(rows))
+            except DataError:
+                return False
+            if isinstance(found, Factor) and isinstance(again, Factor):
+                same = all(_shown(found.field, row) == _shown(again.field, place) for place, row in enumerate(rows))
+            else:
+                pairs = zip(
+                    getattr(found, "columns", {}).values(), getattr(again, "columns", {}).values(), strict=False
+                )
+                same = all(np.allclose(one[rows], two, 1e-9, 1e-12 * abs(one).max()) for one, two in pairs)
+            if not same:
+                return False
+        return True
 
     def _evaluate(self, table: Table, n: int) -> Factor | Basis:
+        return self._guarded(lambda: _classified(self._run(self._program.code, table), n), table)
+
+    def _run(self, code: CodeType, table: Table) -> Any:
         columns = {name: _for_arithmetic(table.field(name)) for name in self.columns(table)}
         fields = {id(values): table.field(name) for name, values in columns.items()}
 
         def factor(data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Factor:
             field = fields.get(id(data)) or field_of(pd.Series(data))
+            whole = all(each.values.dtype.kind in "biu" and each.levels is None for each in fields.values())
+            if whole and field.values.dtype.kind == "f" and "/" not in self.text.replace("//", ""):
+                # C(year // 10) has the levels 201 and 202, though they were worked out in float64.
+                field = field if (field.values % 1).any() else field._replace(values=field.values.astype(np.int64))
             return Factor(field, contrasts, None if levels is None else list(levels), spans_intercept)
 
-        scope = _FUNCTIONS | {"C": factor, "Q": columns.__getitem__}
-        called = {name for name, is_called in names_in(self.text) if is_called}
-        for name in called & columns.keys():
-            raise DataError(f"In {self.text}, {name} is both a function and a column. Rename the column.")
+        own = {"C": factor, "_column": columns.__getitem__, "_state": lambda at: self._states.setdefault(at, {})}
+        return eval(code, SCOPE | own)
+
+    def _guarded(self, work: Callable[[], Any], table: Table | None = None) -> Any:
         try:
             with np.errstate(all="ignore"):
-                value = stateful_eval(self.text, scope | columns, None, self._state, _SPEC)
-                return value if isinstance(value, Factor) else _classified(value, n)
+                return work()
         except DataError:
             raise
-        except Exception as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            if table is not None:
+                self._refuse_disguised_numbers(table)
             raise DataError(f"Cannot work out {self.text}: {error}") from error
+
+    def _refuse_disguised_numbers(self, table: Table) -> None:
+        for name in self.columns(table):
+            refuse_disguised_numbers(name, table.field(name), table, dates=False)
 
 
 def _shown(field: Field, row: int) -> Any:
@@ -126,31 +198,21 @@ def _shown(field: Field, row: int) -> Any:
 def _for_arithmetic(field: Field) -> Any:
     if field.levels is not None:
         return pd.Series(pd.Index(field.levels).take(field.values))
-    return pd.Series(
-        field.values if field.values.dtype == bool else field.values.astype(np.float64, copy=False), copy=False
-    )
+    return pd.Series(field.values if field.values.dtype == bool else field.numbers(""), copy=False)
 
 
 def _classified(value: Any, n: int) -> Factor | Basis:
+    if isinstance(value, Factor):
+        return value
     columns = as_columns(value)
     metadata = getattr(value, "__formulaic_metadata__", None)
     columns = columns.__wrapped__ if isinstance(columns, FactorValues) else columns
     if isinstance(columns, dict):
-        named = {
-            key: np.asarray(column, dtype=np.float64)
-            for key, column in columns.items()
-            if not str(key).startswith("__")
-        }
+        named = {key: np.asarray(each, np.float64) for key, each in columns.items() if not str(key).startswith("__")}
+        if any(each.shape != (n,) for each in named.values()):
+            raise ValueError(f"it does not give one value for each of the {n} rows")
         return Basis(named, metadata.drop_field, metadata.spans_intercept) if metadata else Basis(named)
     field = field_of(np.full(n, columns) if np.ndim(columns) == 0 else columns)
-    if n and len(field.values) != n:
+    if len(field.values) != n:
         raise ValueError(f"it gives {len(field.values)} values for {n} rows")
     return Basis({None: field.numbers("")}) if field.levels is None else Factor(field)
-
-
-def _as_repeated(weights: np.ndarray) -> np.ndarray:
-    """Row indices, repeated as frequency weights say: exactly if they are whole and not too many, else in proportion."""
-    total = weights.sum()
-    whole = total <= _REPEATED_ROWS and (weights % 1 == 0).all()
-    counts = weights if whole else np.ceil(weights * _REPEATED_ROWS / total)
-    return np.repeat(np.arange(len(weights)), counts.astype(np.intp))

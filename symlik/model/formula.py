@@ -1,11 +1,11 @@
 """Formulas: formulaic parses them and decides their contrasts. Here they are kept from meaning something unexpected."""
 
 import ast
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from formulaic import Formula, model_matrix
 from formulaic.errors import FormulaicError
@@ -13,10 +13,10 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
+from symlik import limits
 from symlik.errors import DataError
 
 _PARSER = DefaultFormulaParser()
-_MOST_TERMS = 5000
 
 
 class Parsed(NamedTuple):
@@ -47,8 +47,10 @@ def parse(text: str, others: tuple[str, ...] = ()) -> Parsed:
     try:
         nested: list[tuple[str, str]] = []
         tree = _PARSER.get_ast(text, context=context)
-        if _most_terms(tree, len(others)) > _MOST_TERMS**2:
-            raise DataError(f"The formula {text!r} has too many terms; the limit is {_MOST_TERMS:,}.")
+        if _most_terms(tree, len(others)) > limits.DENSE_COEFFICIENTS:
+            raise DataError(
+                f"The formula {text!r:.200} has too many terms; the limit is {limits.DENSE_COEFFICIENTS:,}."
+            )
         _refuse_arithmetic(tree, nested)
         formula = Formula.from_spec(text, context=context)
     except (FormulaicError, SyntaxError) as error:
@@ -62,19 +64,30 @@ def parse(text: str, others: tuple[str, ...] = ()) -> Parsed:
 
 
 def _most_terms(node: Any, dot: int) -> float:
+    """A bound on how many terms a part of a formula expands to, found without expanding it."""
+    added = 0.0
+    while isinstance(node, ASTNode) and node.operator.symbol in "+-" and len(node.args) > 1:  # long sums lean left
+        added, node = added + _most_terms(node.args[1], dot), node.args[0]
     if not isinstance(node, ASTNode):
-        return 1
+        return added + 1
     counts, symbol = [_most_terms(part, dot) for part in node.args], node.operator.symbol
     if symbol in ("**", "^"):
-        return float(counts[0]) ** min(int(str(node.args[1])) if str(node.args[1]).isdigit() else 1, 30)
-    return float(np.prod(np.add(counts, 1.0))) if symbol in ("*", ":") else sum(counts) or dot
+        power, base = min(int(str(node.args[1])) if str(node.args[1]).isdigit() else 1, 30), int(min(counts[0], 1e6))
+        distinct = sum(math.comb(base, order) for order in range(1, power + 1))
+        return added + max(distinct, float(base) ** power / 100)  # formulaic goes through every ordering
+    if symbol in ("*", ":"):
+        return added + math.prod(counts) + (sum(counts) if symbol == "*" else 0)
+    return added + (sum(counts) or dot)
 
 
 def _leaves(node: Any) -> Iterator[str]:
-    if isinstance(node, ASTNode):
-        yield from [leaf for part in node.args for leaf in _leaves(part)] or ["."]
-    else:
-        yield str(node)
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ASTNode) and node.args:
+            waiting += node.args
+        else:
+            yield "." if isinstance(node, ASTNode) else str(node)
 
 
 def _is_literal(node: Any) -> bool:
@@ -92,7 +105,7 @@ def _refuse_arithmetic(node: Any, nested: list[tuple[str, str]]) -> None:
             arithmetic = _is_literal(left) or _is_literal(right) or (single and str(left) == str(right))
         else:
             removed = set(_leaves(right)) - {"0", "1"} if symbol == "-" else set()
-            kept = set(_leaves(left)) if len(node.args) > 1 else set()
+            kept = set(_leaves(left)) if removed and len(node.args) > 1 else set()
             arithmetic = "." not in kept and not removed <= kept
         if arithmetic:
             written = _written(node)
@@ -115,14 +128,19 @@ def _written(node: Any) -> str:
     return symbol.join(f"({_written(part)})" if isinstance(part, ASTNode) else str(part) for part in parts)
 
 
-@lru_cache(maxsize=1024)
-def names_in(expression: str) -> tuple[tuple[str, bool], ...]:
-    """The names in a Python expression, each with whether it is used as a function or module, never as data."""
+def python_tree(expression: str) -> tuple[ast.Expression, dict[str, str]]:
+    """A Python expression's syntax tree, and the names in backticks that its stand-in names are for."""
     aliases: dict[str, str] = {}
     try:
-        tree = ast.parse(sanitize_variable_names(expression, {}, aliases), mode="eval")
+        return ast.parse(sanitize_variable_names(expression, {}, aliases).strip(), mode="eval"), aliases
     except SyntaxError:
         raise DataError(f"Cannot read {expression!r}: it is neither a column nor an expression.") from None
+
+
+@lru_cache(maxsize=1024)
+def names_in(expression: str) -> tuple[tuple[str, bool], ...]:
+    """The names in a Python expression, each with whether it is called."""
+    tree, aliases = python_tree(expression)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     called = {id(call.func) for call in calls}
     names = [

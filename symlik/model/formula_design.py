@@ -1,6 +1,7 @@
 """The design that a formula gives. Its columns are described, never built: a factor stays as codes."""
 
 import math
+from collections import Counter
 from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from symlik.model import formula
 from symlik.model.expressions import Basis, Expression, Factor
 from symlik.model.levels import Levels, refuse_disguised_numbers
 from symlik.model.structure import Column, Predictor, Rows, Slot, check_size
-from symlik.model.table import Table
+from symlik.model.table import Field, Table
 
 _SLOT_FROM = 5  # columns; fewer are quicker as dense ones
 
@@ -45,12 +46,19 @@ class FormulaDesign:
         found = (self.expressions[f].columns(table) if f in self.expressions else [f] for f in self._parsed.factors)
         return [name for names in found for name in names]
 
+    def factors(self, table: Table, n: int) -> list[Field]:
+        found = [self.expressions[f].evaluate(table, n) for f in self.expressions]
+        bare = [table.field(f) for f in self._parsed.factors if f not in self.expressions]
+        return [each.field for each in found if isinstance(each, Factor)] + [f for f in bare if f.levels is not None]
+
     def build(self, table: Table, n: int, rows: Rows) -> Predictor:
         values = {factor: self._evaluate(factor, table, n, rows.get("weight")) for factor in self._parsed.factors}
         codes = {}
         for factor, value in values.items():
             if isinstance(value, Factor):
-                codes[factor] = self.levels.setdefault(factor, Levels(factor, value.levels)).code(value.field, table)
+                if factor not in self.levels:
+                    self.levels[factor] = Levels(factor, value.levels, coefficients=True)
+                codes[factor] = self.levels[factor].code(value.field, table)
         if self._predictor is None:
             self._predictor = self._describe(values)
         for key, factors in self._products.items():
@@ -63,7 +71,12 @@ class FormulaDesign:
 
     def _evaluate(self, factor: str, table: Table, n: int, weights: np.ndarray | None) -> Factor | Basis:
         if factor in self.expressions:
-            return self.expressions[factor].evaluate(table, n, weights)
+            found = self.expressions[factor].evaluate(table, n, weights)
+            if self._predictor is not None and isinstance(found, Factor) != (factor in self.levels):
+                raise DataError(
+                    f"{factor} gave {'levels' if factor in self.levels else 'numbers'} in the fit, but not here."
+                )
+            return found
         field = table.field(factor)
         if self._predictor is None and field.levels is not None:
             refuse_disguised_numbers(factor, field, table)
@@ -120,6 +133,9 @@ class FormulaDesign:
                 else:
                     check_size(len(dense) + len(here), 0)
                     dense += zip(here, (Column(key, codes, table) for table in coding.T.toarray("C")), strict=True)
+        if len(set(names)) < len(names):
+            twice = Counter(names).most_common(1)[0][0]
+            raise DataError(f"Two columns of the design of {self.parameter} would be named {twice}. Rename one.")
         dense.sort(key=lambda placed: placed[0])
         return Predictor(
             [f"{self.parameter}[{name}]" for name in names],
@@ -151,6 +167,10 @@ class FormulaDesign:
         contrasts = value.contrasts() if isinstance(value.contrasts, type) else value.contrasts
         if not isinstance(contrasts, Contrasts):
             contrasts = TreatmentContrasts() if contrasts is None else CustomContrasts(contrasts)
+        if not isinstance(contrasts, TreatmentContrasts):
+            check_size(
+                len(levels), 0, f"{factor} has {len(levels):,} levels, and only treatment contrasts stay as codes. "
+            )
         try:
             coding = sparse.csr_array(
                 contrasts.get_coding_matrix(levels, reduced_rank=reduced, sparse=True), dtype=float

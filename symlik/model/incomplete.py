@@ -10,10 +10,12 @@ from symlik.model.structure import Rows
 if TYPE_CHECKING:
     from symlik.model.recipe import Recipe
 
+BOUNDS = frozenset({"censored", "event", "upper", "entry"})
+
 
 def bound_rows(recipe: "Recipe", rows: Rows, n: int, kept: np.ndarray | None) -> frozenset[str]:
     """Set "y", "upper" and "entry", with infinities for open ends. Gives the kinds of incomplete row that occur."""
-    if not rows.keys() & {"censored", "event", "upper", "entry"}:
+    if BOUNDS.isdisjoint(rows):
         return frozenset()
     domain, y = recipe.code.response, rows["y"]
     upper, entry = rows.pop("upper", y), rows.pop("entry", np.array(-np.inf))
@@ -41,7 +43,7 @@ def bound_rows(recipe: "Recipe", rows: Rows, n: int, kept: np.ndarray | None) ->
         in_time = (entry < y) | ((entry == y) & ~(exact & domain.discrete))
         require(in_time, recipe.label("entry"), "values below the response", entry, kept)
     rows["y"], rows["upper"], rows["entry"] = y, np.broadcast_to(upper, n), entry
-    kinds = frozenset(kind for kind, which in kinds_of(rows).items() if kind != "exact" and which.any())
+    kinds = recipe.kinds | {kind for kind, which in kinds_of(rows).items() if kind != "exact" and which.any()}
     if not kinds:
         del rows["upper"], rows["entry"]
         return kinds

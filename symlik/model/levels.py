@@ -6,18 +6,23 @@ from typing import Any
 import numpy as np
 
 from symlik.errors import DataError, listed
+from symlik.model.structure import check_size
 from symlik.model.table import Field, Table
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*(\d[\d ,.']*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*")
 _WHOLE = re.compile(r"\d+\+?")
+_FEW = 12  # so few levels such as "1", "2", "3+" are meant as a factor
 _MOSTLY = 0.6  # the share of rows that look like numbers, above which the column was meant as one
 
 
 class Levels:
     """The levels of one factor. Until `code` has first been called, they may be unknown."""
 
-    def __init__(self, label: str, levels: list[Any] | None = None) -> None:
-        self.label, self.levels = label, levels
+    def __init__(self, label: str, levels: list[Any] | None = None, coefficients: bool = False) -> None:
+        """With `coefficients`, each level gets one, so their number is limited."""
+        self.label, self.levels, self._coefficients = label, levels, coefficients
+        if levels is not None and len(set(levels)) < len(levels):
+            raise DataError(f"{label} lists a level twice.")
 
     def code(self, field: Field, table: Table) -> np.ndarray:
         """Each row's level, as an int32 index."""
@@ -25,6 +30,8 @@ class Levels:
             raise DataError(f"{self.label} has no value in row {table.position(field.missing.argmax())}.")
         codes, found = field.coded()
         if self.levels is None:
+            if self._coefficients:
+                check_size(len(found), len(found), f"{self.label} has {len(found):,} levels. ")
             if not field.declared:
                 _refuse_near_twins(self.label, found)
             self.levels = found
@@ -52,16 +59,18 @@ def _refuse_near_twins(label: str, levels: list[Any]) -> None:
             )
 
 
-def refuse_disguised_numbers(name: str, field: Field, table: Table) -> None:
-    """A text column that is used bare must not be a numeric one with a stray cell, or a date."""
+def refuse_disguised_numbers(name: str, field: Field, table: Table, dates: bool = True) -> None:
+    """A text column that is used bare must not be a numeric one with a stray cell; nor, with `dates`, a date."""
     if field.declared or not field.levels:
         return
     remedy = f"If it is meant as a factor, write C({name})."
     if hasattr(field.levels[0], "total_seconds") or hasattr(field.levels[0], "isoformat"):
+        if not dates:
+            return
         raise DataError(f"Column {name!r} holds dates or times. Turn them into numbers, such as days. {remedy}")
     texts = [str(level) for level in field.levels]
     numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
-    if numeric.sum() < 2 or all(_WHOLE.fullmatch(text) for text in texts) and len(texts) <= 12:  # noqa: RUF021
+    if numeric.sum() < 2 or (len(texts) <= _FEW and all(_WHOLE.fullmatch(text) for text in texts)):
         return
     rows = numeric[field.values]
     if rows.mean() >= _MOSTLY:

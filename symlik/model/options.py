@@ -27,7 +27,7 @@ def read_options(
     options: Mapping[str, Any],
     compiled: Callable[[Curve], CurveCode],
 ) -> tuple[Recipe, dict[str, Any]]:
-    """The recipe, and the arrays that came with the call instead of in the table. `links` and `start` are not for here."""
+    """The recipe, and the arrays that came with the call, not in the table. `links` and `start` are not for here."""
     parameters = [parameter.name for parameter in code.parameters]
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(response, str) and "~" in response and (table is None or response not in table.names):
@@ -49,7 +49,7 @@ def read_options(
             for parameter, offset in value.items() if isinstance(value, Mapping) else [(parameters[0], value)]:
                 if parameter not in parameters:
                     raise unknown("parameter in offset", parameter, parameters)
-                inputs[f"offset:{parameter}"] = offset
+                inputs[f"offset:{parameter}"] = offset.values if isinstance(offset, Fixed) else offset
         elif name in ("weights", "weight", "sample_weight") and name not in parameters:
             raise DataError(_WEIGHTS)
         elif name not in parameters:
@@ -77,6 +77,8 @@ def _formula_design(parameter: str, text: str, table: Table | None, inputs: dict
     from symlik.model.formula import names_in, split
     from symlik.model.formula_design import FormulaDesign
 
+    if table is not None and text in table.names and not text.isidentifier() and "`" not in text and text not in "01":
+        text = f"`{text}`"
     left, right = split(text)
     if right is not None and left:
         raise DataError(f"The formula for {parameter} must have no left side, but it is {text!r}.")

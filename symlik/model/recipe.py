@@ -18,6 +18,7 @@ from symlik.model.table import Field, Table, field_of, is_pandas
 OBSERVED = ("y", "weight", "censored", "event", "upper", "entry")  # inputs that a prediction does without
 _END_OF_LINK = 100.0  # stands for an infinite predictor: a parameter fixed at the end of its domain
 _NO_TABLE = Table({})
+_PLAIN = (np.ndarray, np.memmap)
 
 
 class Reading(NamedTuple):
@@ -40,6 +41,28 @@ class Reading(NamedTuple):
         return everywhere
 
 
+class Usable(NamedTuple):
+    """The rows that have no missing value and some weight, before anything is made of them."""
+
+    table: Table
+    given: dict[str, Any]  # what came as arrays
+    weights: np.ndarray | None
+    n: int
+    total: int
+    kept: np.ndarray | None
+    dropped: int
+
+    def take(self, rows: np.ndarray) -> "Usable":
+        given = {
+            key: each.take(rows) if isinstance(each, Field | Table) else each[rows] for key, each in self.given.items()
+        }
+        weights, kept = (
+            None if self.weights is None else self.weights[rows],
+            rows if self.kept is None else self.kept[rows],
+        )
+        return self._replace(table=self.table.take(rows), given=given, weights=weights, n=len(rows), kept=kept)
+
+
 class Recipe:
     """The inputs of a model, by key, and its designs. It holds no rows."""
 
@@ -51,12 +74,13 @@ class Recipe:
         name = self.texts.get("y") or getattr(inputs["y"], "name", None)
         self.response = name if isinstance(name, str) and name else "y"
         self.outcomes: Levels | None = None  # of a binary response that came as text
+        self.kinds: frozenset[str] = frozenset()  # of incomplete rows, to allow for though a table may have none
         self.expressions = {}
         for key, text in self.texts.items():
             if table is None:
                 raise DataError(f"{checks.option_of(key)} is {text!r}, which names a column, but there is no data.")
             if text not in table.names:
-                if not set(text) & set("()`*/+-<>=~&|"):
+                if not set(text) & set("()`*/+-<>=~&|^"):
                     raise unknown("column", text, table.names)
                 from symlik.model.expressions import Expression
 
@@ -75,6 +99,17 @@ class Recipe:
 
     def read(self, table: Table | None, arrays: Mapping[str, Any], observed: bool = True) -> Reading:
         """Check and convert the data. The first call also learns the levels and transforms."""
+        usable = self.usable(table, arrays, observed)
+        table, _, _, n, total, kept, dropped = usable
+        if observed and not n:
+            raise no_rows(total)
+        rows = self.inputs(usable, observed)
+        predictors = [self._predictor(a, table, n, rows) for a in range(len(self.code.parameters))]
+        kinds = bound_rows(self, rows, n, kept) if observed else frozenset()
+        return Reading(Model(self.code, predictors, kinds), rows, n, total, kept, dropped)
+
+    def usable(self, table: Table | None, arrays: Mapping[str, Any], observed: bool = True) -> Usable:
+        """Line the inputs up, and leave out the rows that have a missing value or no weight."""
         table = table or _NO_TABLE
         used = [(table, name) for name in self.columns(table, observed, arrays)]
         given: dict[str, Any] = {}
@@ -98,60 +133,66 @@ class Recipe:
             if np.ma.is_masked(value)
         ]
         gaps = [mask for mask in missing if mask is not None]
-        kept = np.flatnonzero(~np.logical_or.reduce(gaps)) if gaps else None
-        dropped = 0 if kept is None else total - len(kept)
-        rows = self._inputs(table, given, kept, total, observed)
-        if "weight" in rows and not rows["weight"].all():  # a row that counts no times is not there at all
-            counted = np.flatnonzero(np.broadcast_to(rows["weight"], total - dropped))
-            kept = counted if kept is None else kept[counted]
-            rows = self._inputs(table, given, kept, total, observed)
-        n = total if kept is None else len(kept)
-        if "weight" in rows:
-            rows["weight"] = np.broadcast_to(rows["weight"], n)
-        table = table if kept is None else table.take(kept)
-        predictors = [self._predictor(a, table, n, rows) for a in range(len(self.code.parameters))]
-        kinds = bound_rows(self, rows, n, kept) if observed else frozenset()
-        return Reading(Model(self.code, predictors, kinds), rows, n, total, kept, dropped)
+        usable = Usable(table, given, None, total, total, None, 0)
+        if gaps:
+            kept = np.flatnonzero(~np.logical_or.reduce(gaps))
+            usable = usable.take(kept)._replace(dropped=total - len(kept))
+        if observed and ("weight" in given or "weight" in self.texts or "weight" in self.scalars):
+            weights = self._input("weight", usable)
+            checks.check_inputs(self, {"weight": weights}, usable.kept)
+            usable = usable._replace(weights=np.broadcast_to(weights, usable.n))
+            if not weights.all():  # a row that counts no times is not there at all
+                usable = usable.take(np.flatnonzero(np.broadcast_to(weights, usable.n)))
+        return usable
 
     def _array(self, key: str, value: Any) -> Field:
-        if type(value) is np.ndarray and value.ndim == 1 and value.dtype == np.float64 and value.flags.aligned:
-            return Field(value)  # NaN is found later, in a pass that is made anyway
+        if type(value) in _PLAIN and value.ndim == 1 and value.dtype == np.float64 and value.flags.aligned:
+            return Field(np.asarray(value))  # NaN is found later, in a pass that is made anyway
         try:
             return field_of(value)
         except DataError as error:
             raise DataError(f"Cannot use {self.label(key)}. {error}") from None
 
-    def _inputs(self, table: Table, given: dict[str, Any], kept: np.ndarray | None, total: int, observed: bool) -> Rows:
-        rows: Rows = {key: np.array(value) for key, value in self.scalars.items() if observed or key not in OBSERVED}
-        part = table if kept is None else table.take(kept)
-        for key in (*self.texts, *given):
-            if key in OBSERVED and not observed:
-                continue
-            if key in given:
-                value = (
-                    given[key]
-                    if kept is None
-                    else given[key].take(kept)
-                    if isinstance(given[key], Field | Table)
-                    else given[key][kept]
-                )
-            elif key in self.expressions:
-                found = self.expressions[key].evaluate(part, total if kept is None else len(kept))
-                value = found.field if hasattr(found, "field") else Field(found.columns.get(None, np.empty(0)))
-            else:
-                value = part.field(self.texts[key])
-            rows[key] = self._numbers(key, value, part, kept) if isinstance(value, Field) else value
-        checks.check_inputs(self, rows, kept)
+    def inputs(self, usable: Usable, observed: bool = True) -> Rows:
+        """The response, the options and the matrices, checked."""
+        unused = ("weight",) if observed else OBSERVED
+        keys = (*self.scalars, *self.texts, *usable.given)
+        rows = {key: self._input(key, usable) for key in keys if key not in unused}
+        checks.check_inputs(self, rows, usable.kept)
+        if usable.weights is not None:
+            rows["weight"] = usable.weights
         return rows
 
-    def _numbers(self, key: str, field: Field, table: Table, kept: np.ndarray | None) -> np.ndarray:
+    def field(self, key: str, usable: Usable) -> Any:
+        """An input as a Field, or as a matrix or Table if it is a design."""
+        if key in usable.given:
+            return usable.given[key]
+        if key in self.scalars:
+            return Field(np.array(self.scalars[key]))
+        if key not in self.expressions:
+            return usable.table.field(self.texts[key])
+        found = self.expressions[key].evaluate(usable.table, usable.n, usable.weights)
+        if hasattr(found, "field"):
+            return found.field
+        if len(found.columns) != 1:
+            raise DataError(f"Expected one column for {self.label(key)}, but it gives {len(found.columns)}.")
+        return Field(*found.columns.values())
+
+    def names_outcomes(self, response: Field) -> bool:
+        """Whether the response is text that stands for 0 and 1."""
         domain = self.code.response
-        if key == "y" and field.levels is not None and domain.discrete and (domain.low, domain.high) == (0, 1):
+        return response.levels is not None and domain.discrete and (domain.low, domain.high) == (0, 1)
+
+    def _input(self, key: str, usable: Usable) -> Any:
+        field = self.field(key, usable)
+        if not isinstance(field, Field):
+            return field
+        if key == "y" and self.names_outcomes(field):
             self.outcomes = self.outcomes or Levels(self.label(key))
-            codes = self.outcomes.code(field, table)
+            codes = self.outcomes.code(field, usable.table)
             checks.check_two_outcomes(self.label(key), self.outcomes.levels or [])
             return codes.astype(np.float64)
-        return field.numbers(self.label(key), kept)
+        return field.numbers(self.label(key), usable.kept)
 
     def _predictor(self, a: int, table: Table, n: int, rows: Rows) -> Predictor:
         name = self.code.parameters[a].name
@@ -170,6 +211,11 @@ class Recipe:
         return predictor._replace(offset=offset) if offset in rows else predictor
 
 
+def no_rows(total: int) -> DataError:
+    cause = f": all {total:,} have a missing value or no weight" if total else ""
+    return DataError(f"There are no rows to fit{cause}.")
+
+
 def _common_length(recipe: Recipe, used: list[tuple[Table, Any]], given: dict[str, Any], table: Table) -> int:
     lengths = {len(source.field(name).values): f"column {name!r}" for source, name in used}
     for key, value in given.items():
@@ -184,9 +230,13 @@ def _common_length(recipe: Recipe, used: list[tuple[Table, Any]], given: dict[st
     return len(table.field(table.names[0]).values) if table.names else len(table.data) or 1
 
 
+def _is_indexed(value: Any) -> bool:
+    return type(value) is not np.ndarray and (is_pandas(value, "Series") or is_pandas(value, "DataFrame"))
+
+
 def _check_indexes(indexes: list[tuple[str, Any]], arrays: Mapping[str, Any]) -> None:
     """Rows are paired by position, which is only right if every pandas index is the same."""
-    indexes += [(checks.option_of(key), value.index) for key, value in arrays.items() if is_pandas(value, "Series")]
+    indexes += [(checks.option_of(key), value.index) for key, value in arrays.items() if _is_indexed(value)]
     found = [(label, index) for label, index in indexes if index is not None]
     for label, index in found[1:]:
         if not index.equals(found[0][1]):

@@ -1,5 +1,6 @@
 """Users' columns, from any kind of frame or array, as plain numbers or coded levels."""
 
+import mmap
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symlik.errors import DataError, unknown
+
+_MAPPED_FROM = 2**20  # values
 
 
 class Field(NamedTuple):
@@ -32,7 +35,7 @@ class Field(NamedTuple):
             row = present[stray.argmax()]
             place, value = row if positions is None else positions[row], self.levels[self.values[row]]
             raise DataError(f"Expected numbers for {label}, but row {place} has {value!r}.")
-        values = self.values.astype(np.float64, copy=False)
+        values = self.values if self.values.dtype == np.float64 else as_float64(self.values)
         return values if self.missing is None else np.where(self.missing, np.nan, values)
 
     def coded(self) -> tuple[np.ndarray, list[Any]]:
@@ -50,6 +53,21 @@ class Field(NamedTuple):
             return np.ascontiguousarray(values, dtype=np.int32), levels
         renumbered = np.cumsum(seen, dtype=np.int32) - np.int32(1)
         return renumbered[values], [level for level, occurs in zip(levels, seen, strict=True) if occurs]
+
+
+def as_float64(values: np.ndarray) -> np.ndarray:
+    """A float64 copy. That of a memory-mapped array, which may not fit in memory, is mapped from a temporary file."""
+    owner: Any = values
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not isinstance(owner, mmap.mmap) or values.size < _MAPPED_FROM:
+        return values.astype(np.float64)
+    from tempfile import TemporaryFile
+
+    with TemporaryFile() as file:
+        converted = np.asarray(np.memmap(file, np.float64, "w+", shape=values.shape))
+    converted[...] = values
+    return converted
 
 
 def _is_number(level: Any) -> bool:
@@ -97,7 +115,7 @@ def _from_pandas(series: Any) -> Field:
     if dtype.kind == "c":
         raise DataError(f"{series.name or 'The data'} must be real, not complex.")
     if dtype.kind not in "biuf":
-        return _factorised(series)
+        return _from_pandas(series.astype("Float64")) if "decimal" in str(dtype) else _factorised(series)
     if isinstance(dtype, np.dtype):
         return _numeric(series.to_numpy())
     plain_dtype = getattr(dtype, "numpy_dtype", np.dtype(np.float64))
@@ -131,11 +149,22 @@ def field_of(column: Any) -> Field:
     """Read one column, in whatever container it comes."""
     if is_pandas(column, "Series"):
         return _from_pandas(column)
+    if is_frame(column):
+        table = Table(column)
+        if len(table.names) != 1:
+            raise DataError(f"Expected one value for each row, but got {len(table.names)} columns.")
+        return table.field(table.names[0])
     if type(column).__module__.partition(".")[0] in ("polars", "pyarrow", "narwhals"):
         import narwhals as nw
 
+        column = nw.to_native(column, pass_through=True)
         if type(column).__module__.startswith("pyarrow") and not hasattr(column, "chunks"):
             column = sys.modules["pyarrow"].chunked_array([column])
+        if str(getattr(column, "type", "")).startswith("dictionary"):  # Arrow's levels need not be text
+            series = column.to_pandas()
+            return _from_pandas(
+                series if series.cat.ordered else series.cat.reorder_categories(sorted(series.cat.categories))
+            )
         return _from_narwhals(nw.from_native(column, series_only=True))
     if not is_pandas(column, "Categorical"):
         values = as_array(column)
@@ -144,7 +173,9 @@ def field_of(column: Any) -> Field:
             raise DataError(f"Expected one value for each row, but got an array of shape {values.shape}.")
         if values.dtype.kind in "biuf":
             return _numeric(values, np.ma.getmaskarray(column).ravel() if np.ma.isMaskedArray(column) else None)
-        column = column if isinstance(column, list) else values
+        if np.ma.isMaskedArray(column):
+            values = np.where(np.ma.getmaskarray(column).ravel(), None, values)  # type: ignore[call-overload]
+        column = column if isinstance(column, list) and np.ndim(column[:1]) == 1 else values
     import pandas as pd
 
     return _from_pandas(pd.Series(column))
@@ -159,19 +190,28 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") or hasattr(value, "collect_schema") or isinstance(value, Mapping)
+    return hasattr(type(value), "columns") or isinstance(value, Mapping)
+
+
+def is_dask(value: Any) -> bool:
+    """Whether it is a Dask collection, or a dict that holds one."""
+    if type(value) is dict:
+        return any(map(is_dask, value.values()))
+    return hasattr(type(value), "__dask_graph__") and type(value).__module__.startswith("dask")
 
 
 class Table:
     """A pandas, Polars or Arrow frame, or a dict of arrays. Columns are read when first asked for."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, positions: np.ndarray | None = None) -> None:
+        """`positions` are the rows' places in the caller's data, if these are only some of them."""
         self._fields: dict[Any, Field] = {}
-        self._rows: np.ndarray | None = None
-        self._whole = self
+        self._rows = positions
+        self._taken: tuple[Table, np.ndarray] | None = None
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, Mapping):
+            data = dict(data)
             self.names = list(data)
         elif is_pandas(data, "DataFrame"):
             data = data.copy(deep=False)  # so that pandas copies before the caller's next write
@@ -192,9 +232,13 @@ class Table:
                 raise unknown("column", name, self.names)
             if self.names.count(name) > 1:
                 raise DataError(f"The data have more than one column named {name!r}.")
-            self._fields[name] = (
-                field_of(self.data[name]) if self._rows is None else self._whole.field(name).take(self._rows)
-            )
+            if self._taken:
+                self._fields[name] = self._taken[0].field(name).take(self._taken[1])
+            else:
+                try:
+                    self._fields[name] = field_of(self.data[name])
+                except (DataError, TypeError) as error:
+                    raise DataError(f"Cannot use column {name!r}. {error}") from None
         return self._fields[name]
 
     def numbers(self, name: Any) -> np.ndarray:
@@ -208,7 +252,7 @@ class Table:
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at some positions."""
         part = object.__new__(Table)
-        part.names, part.data, part._fields, part._whole = self.names, self.data, {}, self._whole
+        part.names, part.data, part._fields, part._taken = self.names, self.data, {}, (self, rows)
         part._rows = rows if self._rows is None else self._rows[rows]
         return part
 

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class DataError(ValueError):
     """The data or the options of a call cannot be used."""
+
+    def __init__(self, *args: object, rows: Any = None) -> None:
+        super().__init__(*args)
+        self.rows = rows  # the positions of all the rows at fault, where the fault is in single rows
 
 
 class DeclarationError(ValueError):

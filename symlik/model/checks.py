@@ -33,9 +33,11 @@ def require(good: Any, label: str, demand: str, values: np.ndarray, kept: np.nda
     row = place[0] if kept is None else kept[place[0]]
     where, count = f"row {row}" + "".join(f", column {j}," for j in place[1:]), good.size - np.count_nonzero(good)
     value = np.broadcast_to(values, good.shape)[place]
+    bad = np.flatnonzero(~good.reshape(len(good), -1).all(axis=1))
     raise DataError(
         f"Expected {demand} for {label}, but {where} has {value:.15g}"
-        + (f" ({count:,} values are wrong)." if count > 1 else ".")
+        + (f" ({count:,} values are wrong)." if count > 1 else "."),
+        rows=bad if kept is None else kept[bad],
     )
 
 

@@ -136,7 +136,8 @@ class Expression:
                 break
         row = int(np.isfinite(values).argmin())
         given = ", ".join(f"{name} = {_shown(table.field(name), row)}" for name in self.columns(table))
-        raise DataError(f"{self.text} is {values[row]} in row {table.position(row)}, where {given}.")
+        bad = table.positions(np.flatnonzero(~np.isfinite(values)))
+        raise DataError(f"{self.text} is {values[row]} in row {bad[0]}, where {given}.", rows=bad)
 
     def _same_on_fewer_rows(self, found: Factor | Basis, table: Table, n: int) -> bool:
         """Whether some rows, and the two most extreme ones alone, get the values that they had among all."""

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -51,10 +52,10 @@ class Levels:
 def _refuse_near_twins(label: str, levels: list[Any]) -> None:
     seen: dict[str, str] = {}
     for level in levels if levels and isinstance(levels[-1], str) else ():
-        twin = seen.setdefault(" ".join(str(level).split()).casefold(), level)
+        twin = seen.setdefault(" ".join(normalize("NFKC", str(level)).split()).casefold().rstrip(".,;"), level)
         if twin != level:
             raise DataError(
-                f"{label} has levels that differ only in case or spaces: {twin!r} and {level!r}. Make them the same; "
+                f"{label} has levels that differ only in case, spaces or a final stop: {twin!r} and {level!r}. Make them the same; "
                 "or, if they do differ, give the column a categorical dtype or list them in C(..., levels=[...])."
             )
 

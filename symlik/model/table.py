@@ -256,6 +256,9 @@ class Table:
         part._rows = rows if self._rows is None else self._rows[rows]
         return part
 
+    def positions(self, rows: Any) -> Any:
+        """Where rows of this table stand in the caller's."""
+        return rows if self._rows is None else self._rows[rows]
+
     def position(self, row: int) -> int:
-        """Where a row of this table stands in the caller's."""
-        return int(row if self._rows is None else self._rows[row])
+        return int(self.positions(row))

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symlik.errors import DataError, listed, unknown
 from symlik.infer.fitted import Fitted
+from symlik.model.table import is_pandas
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from symlik.batching import Fits
     from symlik.distribution.bound import Distribution
-    from symlik.infer.intervals import Test
+    from symlik.infer.hypotheses import Hypothesis, Test
     from symlik.report.summary import Summary
 
 Names = str | Iterable[str] | None
-Hypothesis = Mapping[str, float] | Iterable[str] | str
 
 
 class Fit:
@@ -41,9 +42,9 @@ class Fit:
         return series(values, self._fitted.model.names)
 
     def _frame(self, values: np.ndarray, index: Any, columns: Any) -> "pd.DataFrame":
-        import pandas as pd
+        from symlik.report.tables import frame
 
-        return pd.DataFrame(values, index, columns)
+        return frame(values, index, columns)
 
     @property
     def family(self) -> str:
@@ -161,7 +162,7 @@ class Fit:
         """
         from symlik.infer import intervals
 
-        if not 0 < cutoff < 1:
+        if not (isinstance(cutoff, Real) and 0 < cutoff < 1):
             raise DataError(f"cutoff must lie between 0 and 1, such as 1/8, but it is {cutoff!r}.")
         chosen = intervals.chosen(self._fitted, names)
         ends = intervals.profile_intervals(self._fitted, chosen, -2 * math.log(cutoff))
@@ -188,10 +189,11 @@ class Fit:
         """
         from symlik.infer.intervals import profile_table
 
-        return self._frame(profile_table(self._fitted, name, values, points), None, None)  # type: ignore[arg-type]
+        columns = profile_table(self._fitted, name, values, points)
+        return self._frame(np.column_stack(list(columns.values())), None, list(columns))
 
     def wald_test(
-        self, null: Hypothesis, kind: str = "observed", cluster: Any = None, small_sample: bool = True
+        self, null: "Hypothesis", kind: str = "observed", cluster: Any = None, small_sample: bool = True
     ) -> "Test":
         """Test that coefficients or expressions have the given values (0 for a list of names), with any covariance.
 
@@ -199,18 +201,18 @@ class Fit:
         >>> round(sl.fit("normal", [4.1, 5.2, 6.3, 4.4]).wald_test({"mu": 4}).pvalue, 4)
         0.1347
         """
-        from symlik.infer import covariance, intervals
+        from symlik.infer.hypotheses import wald_test
 
-        return intervals.wald_test(self._fitted, null, covariance.covariance(self._fitted, kind, cluster), small_sample)
+        return wald_test(self._fitted, null, kind, cluster, small_sample)
 
-    def score_test(self, null: Hypothesis) -> "Test":
+    def score_test(self, null: "Hypothesis") -> "Test":
         """Rao's test of the same kind of hypothesis, with the expected information under it.
 
         >>> import symlik as sl
         >>> round(sl.fit("poisson", [2, 4, 6, 4]).score_test({"mu": 2}).statistic, 4)
         8.0
         """
-        from symlik.infer.intervals import score_test
+        from symlik.infer.hypotheses import score_test
 
         return score_test(self._fitted, null)
 
@@ -246,22 +248,15 @@ class Fit:
            estimate  lower  upper
         0       5.0  1.502  8.498
         """
-        from symlik.infer import bands, intervals, prediction
+        from symlik.infer import intervals, prediction
 
         fitted = self._fitted
         intervals.check_method(method)
-        multiple, cutoff = fitted.critical(level, small_sample)
-        reading, sweep = prediction.rows_for(fitted, data, inputs)
-        target = bands.Target(fitted, what, sweep)
-        estimate = prediction.predict(fitted, reading, sweep, "mean" if target.noise else what)
-        ends = (
-            bands.wald(fitted, sweep, target, multiple)
-            if method == "wald"
-            else bands.profile(fitted, sweep, target, cutoff)
-        )
-        index = getattr(fitted.table.data if data is None and fitted.table else data, "index", None)
-        table = np.column_stack([estimate, *reading.spread(ends)])
-        return self._frame(table, index if hasattr(index, "equals") else None, ["estimate", "lower", "upper"])
+        critical = fitted.critical(level, small_sample)
+        table = prediction.interval(fitted, *prediction.rows_for(fitted, data, inputs), what, method, critical)
+        source = fitted.table.data if data is None and not inputs and fitted.table else data
+        index = source.index if is_pandas(source, "DataFrame") and len(source) == table.shape[1] else None
+        return self._frame(table.T, index, ("estimate", "lower", "upper"))
 
     def distribution(self, data: Any = None, **inputs: Any) -> "Distribution":
         """The family with each row's fitted parameters bound: `cdf`, `sf`, `quantile`, `sample` and more.
@@ -286,17 +281,15 @@ class Fit:
         return self._fitted.reading.spread(residuals(self._fitted, self._fitted.likelihood.local, rng))
 
     def simulate(self, size: int | None = None, rng: Any = None) -> np.ndarray:
-        """A new, uncensored response for each row; with `size`, that many sets of them as the rows of a matrix.
+        """A new, uncensored response for each row, above its entry; with `size`, that many sets as the rows of a matrix.
 
         >>> import symlik as sl
         >>> sl.fit("poisson", [2, 4, 6, 4]).simulate(10, rng=1).shape
         (10, 4)
         """
-        from symlik.infer.checking import bound
+        from symlik.infer.checking import simulated
 
-        fitted = self._fitted
-        shape = (fitted.reading.n,) if size is None else (size, fitted.reading.n)
-        return fitted.reading.spread(bound(fitted, fitted.likelihood.local).sample(shape, rng))
+        return self._fitted.reading.spread(simulated(self._fitted, self._fitted.likelihood.local, size, rng))
 
     def bootstrap(self, size: int = 1000, rng: Any = None) -> "Fits":
         """The parametric bootstrap: the same model fitted to `size` simulated data sets, censored as these were.

@@ -6,13 +6,13 @@ import numpy as np
 
 from symlik.distribution import functions
 from symlik.errors import DataError, FitError, unknown
-from symlik.infer.fitted import Fitted
+from symlik.infer.fitted import VANISHED, Fitted
 from symlik.model.likelihood import Likelihood
 from symlik.model.sweep import Sweep
 from symlik.model.table import field_of, is_pandas
 
 KINDS = ("observed", "expected", "robust")
-_VANISHED = 1e-8  # information in a unit-free coefficient, below which it is at its limit
+_LARGEST = 15_000  # coefficients; each full matrix then takes 1.8 GB
 
 
 def covariance(fitted: Fitted, kind: str, cluster: Any = None) -> np.ndarray:
@@ -21,11 +21,16 @@ def covariance(fitted: Fitted, kind: str, cluster: Any = None) -> np.ndarray:
     if cluster is not None and kind == "expected":
         raise DataError("Clusters go with kind='robust', not 'expected'.")
     estimate = fitted.estimate
+    if fitted.model.p > _LARGEST:
+        raise DataError(
+            f"A covariance of {fitted.model.p:,} coefficients would not fit in memory; the limit is {_LARGEST:,}. "
+            "se and confint() work without it."
+        )
     if kind == "expected":
         return inverse(fitted, expected_information(fitted.likelihood, estimate.theta), estimate.resting)
     bread = estimate.covariance()
     if cluster is not None:
-        scores = _cluster_scores(fitted, cluster)
+        scores = cluster() if callable(cluster) else _cluster_scores(fitted, cluster)
         meat = scores.T @ scores
         return bread @ (meat.toarray() if hasattr(meat, "toarray") else meat) @ bread
     if kind == "robust":
@@ -49,7 +54,7 @@ def score_products(likelihood: Likelihood, theta: np.ndarray) -> np.ndarray:
 def inverse(fitted: Fitted, information: np.ndarray, resting: np.ndarray) -> np.ndarray:
     """Invert an information matrix, leaving out the directions in which it has vanished at a boundary."""
     diagonal, units = np.diag(information), fitted.basis.units
-    at_limit = (units > 0) & (diagonal * units**2 < _VANISHED) & (fitted.estimate.limits != 0)
+    at_limit = (units > 0) & (diagonal * units**2 < VANISHED) & (fitted.estimate.limits != 0)
     free = np.flatnonzero(~resting & ~at_limit & (diagonal > 0))
     scale = np.outer(diagonal[free] ** -0.5, diagonal[free] ** -0.5)
     result = np.zeros_like(information)

@@ -1,184 +1,171 @@
-"""Intervals, profiles and tests for coefficients and expressions in them."""
+"""Intervals and profiles for coefficients and expressions in them."""
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from symlik.errors import DataError, unknown
-from symlik.infer import covariance
 from symlik.infer.fitted import Fitted
-from symlik.infer.profile import Profiler, profiler_for
+from symlik.infer.profile import Profiler
 from symlik.infer.quantities import Quantity, named
-from symlik.model.plan import EXACT
 from symlik.progress import tracked
-from symlik.solve.estimate import natural
 
 METHODS = ("profile", "wald")
-
-
-class Test(NamedTuple):
-    """A test's statistic, its degrees of freedom, and its p-value from the `reference` distribution."""
-
-    statistic: float
-    df: int
-    pvalue: float
-    reference: str
-
-
-def chosen(fitted: Fitted, names: str | Iterable[str] | None) -> list[str]:
-    return list(fitted.model.names) if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def _is_aliased(fitted: Fitted, name: str) -> bool:
-    return name in fitted.model.names and bool(fitted.aliased[fitted.model.names.index(name)])
-
-
-def profile_intervals(fitted: Fitted, names: list[str], cutoff: float) -> np.ndarray:
-    quantities, profiler = [named(fitted, name) for name in names], Profiler(fitted)
-    ends = np.full((len(names), 2), np.nan)
-    for row, quantity in enumerate(tracked(quantities, "Profiling", len(names))):
-        if not _is_aliased(fitted, quantity.name):
-            ends[row] = profiler_for(fitted, [quantity], profiler).interval(quantity, cutoff)
-    return ends
-
-
-def wald_intervals(fitted: Fitted, names: list[str], multiple: float) -> np.ndarray:
-    model, ends = fitted.model, np.empty((2, fitted.model.p))
-    ends[:, model.order] = fitted.linked + multiple * fitted.linked_se * np.array([[-1.0], [1.0]])
-    own = dict(zip(model.names, np.sort(natural(model, ends)[0][:, model.order].T), strict=True))
-    for name in set(names) - own.keys():
-        value, gradient = _value_and_gradient(fitted, named(fitted, name), natural_scale=True)
-        own[name] = value + multiple * np.array([-1, 1]) * math.sqrt(gradient @ fitted.estimate.covariance() @ gradient)
-    return np.array([own[name] for name in names]).reshape(-1, 2)
-
-
-def _value_and_gradient(fitted: Fitted, quantity: Quantity, natural_scale: bool) -> tuple[float, np.ndarray]:
-    """NaN for a quantity that depends on a boundary estimate, where no normal approximation holds."""
-    psi, slopes, _ = quantity.derivatives(fitted.estimate.theta)
-    gradient = np.zeros(fitted.model.p)
-    gradient[quantity.support] = slopes
-    moves = fitted.basis.from_user(fitted.model, np.eye(fitted.model.p)[fitted.model.order[fitted.boundary]])
-    if (abs(moves @ gradient) > 1e-9 * (abs(moves) @ abs(gradient))).any():
-        gradient[:] = np.nan
-    if not natural_scale:
-        return psi, gradient
-    return quantity.report(psi), gradient * (quantity.report(psi + 1e-5) - quantity.report(psi - 1e-5)) / 2e-5
-
-
-def _hypothesis(
-    fitted: Fitted, values: Mapping[str, float] | Iterable[str] | str
-) -> tuple[list[Quantity], list[float]]:
-    values = dict(values) if isinstance(values, Mapping) else dict.fromkeys(chosen(fitted, values), 0.0)
-    if not values:
-        raise DataError("Name at least one coefficient.")
-    for name in values:
-        if _is_aliased(fitted, name):
-            raise DataError(f"{name} is aliased, so the data say nothing of it.")
-    return [named(fitted, name) for name in values], list(values.values())
-
-
-def relative_likelihood(fitted: Fitted, values: Mapping[str, float]) -> np.ndarray:
-    quantities, given = _hypothesis(fitted, values)
-    grids, profiler = (
-        np.broadcast_arrays(*(np.asarray(each, dtype=float) for each in given)),
-        profiler_for(fitted, quantities),
-    )
-    drops, last = np.empty(grids[0].shape), None
-    for place in tracked(np.ndindex(drops.shape), "Profiling", drops.size):
-        targets = np.array(
-            [quantity.to_psi(float(grid[place])) for quantity, grid in zip(quantities, grids, strict=True)]
-        )
-        point = profiler.at(quantities, targets, last)
-        drops[place], last = point.drop, point if point.drop < 20 else None
-    return np.exp(-np.where(abs(drops) < 1e-9, 0, drops))
-
-
-def profile_table(fitted: Fitted, name: str, values: Iterable[float] | None, points: int) -> dict[str, np.ndarray]:
-    (quantity,), _ = _hypothesis(fitted, name)
-    profiler = profiler_for(fitted, [quantity])
-    centre, spread = quantity.derivatives(fitted.estimate.theta)[0], profiler.spread(quantity)
-    if values is None:
-        top = profiler.top([quantity])
-        ends = [profiler.end(quantity, side, 9.0, top) for side in (-1, 1)]
-        closed = [abs(end - centre) for end in ends if math.isfinite(end)]
-        reach = 3 * max(closed) if closed and not quantity.limit else min(5 * spread, 8 * quantity.unit or math.inf)
-        low, high = (
-            end if math.isfinite(end) else centre + side * reach for side, end in zip((-1, 1), ends, strict=True)
-        )
-        if quantity.limit:  # the estimate is far out on a plateau: show the slope that leads to it
-            inner = (low, high)[quantity.limit < 0]
-            low, high = sorted([inner, inner + quantity.limit * (8 * quantity.unit or 5 * abs(inner))])
-        grid = np.union1d(np.linspace(low, high, points), [centre] if low < centre < high else [])
-        values = np.unique([quantity.report(psi) for psi in grid])
-    values = np.asarray(list(values), dtype=float)
-    relative = relative_likelihood(fitted, {name: values})  # type: ignore[dict-item]
-    estimate, se = quantity.report(centre), math.nan
-    if name in fitted.model.names:
-        estimate, se = (each[fitted.model.names.index(name)] for each in (fitted.values, fitted.se))
-    else:
-        gradient = _value_and_gradient(fitted, quantity, natural_scale=True)[1]
-        se = math.sqrt(gradient @ fitted.estimate.covariance() @ gradient)
-    with np.errstate(all="ignore"):
-        return {
-            "value": values,
-            "loglik": fitted.estimate.loglik + np.log(relative),
-            "relative_likelihood": relative,
-            "normal_approximation": np.exp(-(((values - estimate) / se) ** 2) / 2),
-        }
-
-
-def _regular_null(quantities: list[Quantity], given: list[float]) -> np.ndarray:
-    for quantity, value in zip(quantities, given, strict=True):
-        if value in (quantity.report(-math.inf), quantity.report(math.inf)):
-            raise DataError(f"{quantity.name} = {value:g} is at the end of its domain, where only sl.lr_test holds.")
-    return np.array([quantity.to_psi(value) for quantity, value in zip(quantities, given, strict=True)])
-
-
-def wald_test(
-    fitted: Fitted, values: Mapping[str, float] | Iterable[str] | str, stored: np.ndarray, small_sample: bool
-) -> Test:
-    from scipy.special import chdtrc, fdtrc
-
-    quantities, given = _hypothesis(fitted, values)
-    targets, df = _regular_null(quantities, given), len(quantities)
-    own = [quantity.name in fitted.model.names for quantity in quantities]
-    found = [_value_and_gradient(fitted, quantity, not flag) for quantity, flag in zip(quantities, own, strict=True)]
-    misses, gradients = (
-        np.array([value for value, _ in found]) - np.where(own, targets, given),
-        np.array([g for _, g in found]),
-    )
-    if np.isnan(gradients).any():
-        raise DataError("A Wald test does not hold for an estimate on a boundary. Use sl.lr_test.")
-    variance = gradients @ stored @ gradients.T
-    scale = np.sqrt(np.diag(variance))
-    if np.linalg.matrix_rank(variance / scale / scale[:, None], 1e-12) < df:
-        raise DataError("Some of these restrictions follow from the others. Leave them out.")
-    statistic = float(misses @ np.linalg.solve(variance, misses))
-    if small_sample and (left := fitted.residual_df) < math.inf:
-        statistic *= left / fitted.nobs
-        return Test(statistic, df, float(fdtrc(df, left, statistic / df)), f"{df} F({df}, {left:g})")
-    return Test(statistic, df, float(chdtrc(df, statistic)), f"chi-square({df})")
-
-
-def score_test(fitted: Fitted, values: Mapping[str, float] | Iterable[str] | str) -> Test:
-    from scipy.special import chdtrc
-
-    quantities, given = _hypothesis(fitted, values)
-    profiler = profiler_for(fitted, quantities)
-    point = profiler.at(quantities, _regular_null(quantities, given), exactly=True)
-    if point.drop == math.inf:
-        raise DataError("The data are impossible under this hypothesis.")
-    likelihood, df = fitted.estimate.likelihood, len(quantities)
-    gradient = likelihood.sums(point.theta, EXACT)[1 : 1 + likelihood.p]
-    variance = covariance.inverse(
-        fitted, covariance.expected_information(likelihood, point.theta), fitted.basis.aliased
-    )
-    statistic = float(gradient @ variance @ gradient)
-    return Test(statistic, df, float(chdtrc(df, statistic)), f"chi-square({df})")
+_MOST_POINTS = 100_000
 
 
 def check_method(method: str) -> None:
     if method not in METHODS:
         raise unknown("method", method, METHODS)
+
+
+def chosen(fitted: Fitted, names: str | Iterable[str] | None) -> list[str]:
+    if names is None:
+        return list(fitted.model.names)
+    if not isinstance(names, Iterable):
+        raise DataError(f"Expected names of coefficients, but got {names!r}. A level goes by keyword: level=0.9.")
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _is_aliased(fitted: Fitted, quantity: Quantity) -> bool:
+    if quantity.name in fitted.places:
+        return bool(fitted.aliased[fitted.places[quantity.name]])
+    return math.isnan(quantity.derivatives(fitted.estimate.theta)[0])
+
+
+def estimable(fitted: Fitted, names: Iterable[str]) -> list[Quantity]:
+    quantities = [named(fitted, name) for name in names]
+    if not quantities:
+        raise DataError("Name at least one coefficient.")
+    for quantity in quantities:
+        if _is_aliased(fitted, quantity):
+            raise DataError(f"The data say nothing of {quantity.name}, since a column is aliased.")
+    return quantities
+
+
+def profile_intervals(fitted: Fitted, names: list[str], cutoff: float) -> np.ndarray:
+    expressions = {name: named(fitted, name) for name in names if not (isinstance(name, str) and name in fitted.places)}
+    ends, profiler = np.full((len(names), 2), np.nan), Profiler(fitted)
+    for row, name in enumerate(tracked(names, "Profiling", len(names))):
+        quantity = expressions.get(name) or named(fitted, name)
+        if not _is_aliased(fitted, quantity):
+            ends[row] = profiler.interval(quantity, cutoff)
+    return ends
+
+
+def wald_intervals(fitted: Fitted, names: list[str] | None, multiple: float) -> np.ndarray:
+    """For these names, or for all the coefficients."""
+    own = np.sort(fitted.natural(fitted.linked + multiple * fitted.linked_se * np.array([[-1.0], [1.0]])).T)
+    if names is None:
+        return own
+    ends = np.empty((len(names), 2))
+    for row, name in enumerate(names):
+        if isinstance(name, str) and name in fitted.places:
+            ends[row] = own[fitted.places[name]]
+        else:
+            value, se = _estimate_and_se(fitted, named(fitted, name))
+            ends[row] = value - multiple * se, value + multiple * se
+    return ends
+
+
+def linearised(fitted: Fitted, quantity: Quantity) -> tuple[float, np.ndarray]:
+    """A coefficient on its link scale, or an expression as it is, and its gradient in the stored coefficients.
+
+    The gradient is NaN if it involves a boundary estimate, where no normal approximation holds.
+    """
+    psi, slopes, _ = quantity.derivatives(fitted.estimate.theta)
+    gradient = np.zeros(fitted.model.p)
+    gradient[quantity.support] = slopes
+    if fitted.boundary[[fitted.places[name] for name in quantity.uses]].any():
+        gradient[:] = np.nan
+    if quantity.linear:
+        return psi, gradient
+    return quantity.report(psi), gradient * (quantity.report(psi + 1e-5) - quantity.report(psi - 1e-5)) / 2e-5
+
+
+def normal_approximation(fitted: Fitted, quantities: list[Quantity]) -> tuple[np.ndarray, np.ndarray]:
+    """The quantities' estimates and covariance, on their natural scales."""
+    values, gradients = map(np.array, zip(*(linearised(fitted, quantity) for quantity in quantities), strict=True))
+    for row, quantity in enumerate(quantities):
+        if (place := fitted.places.get(quantity.name)) is not None:
+            values[row], gradients[row] = fitted.values[place], gradients[row] * fitted.slopes[place]
+    return values, fitted.covariance_of(gradients)
+
+
+def _estimate_and_se(fitted: Fitted, quantity: Quantity) -> tuple[float, float]:
+    values, covariance = normal_approximation(fitted, [quantity])
+    return values[0], math.sqrt(covariance[0, 0])
+
+
+def numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if np.isnan(array).any():
+        raise DataError(f"Expected numbers for {name}, but got {values!r:.60}.")
+    return array
+
+
+def drops(profiler: Profiler, quantities: list[Quantity], given: list[np.ndarray]) -> np.ndarray:
+    """The fall in log-likelihood at values that broadcast together. Each is reached from its neighbour nearer the top."""
+    try:
+        grids = np.broadcast_arrays(*given)
+    except ValueError:
+        raise DataError(f"The values' shapes do not broadcast together: {[each.shape for each in given]}.") from None
+    if grids[0].size > _MOST_POINTS:
+        raise DataError(f"That is {grids[0].size:,} points of a profile; the limit is {_MOST_POINTS:,}.")
+    targets = np.array(
+        [[each.to_psi(v) for v in grid.ravel().tolist()] for each, grid in zip(quantities, grids, strict=True)]
+    ).T
+    offsets = targets - profiler.top(quantities).psi
+    # Outwards along the last quantity, on each side of its estimate in turn.
+    order = np.lexsort([abs(offsets[:, -1]), offsets[:, -1] > 0, *offsets[:, :-1].T])
+    found, last, before = np.empty(len(targets)), None, 0
+    for row in tracked(order, "Profiling", len(order)):
+        onward = offsets[row, -1] * offsets[before, -1] > 0 and (offsets[row, :-1] == offsets[before, :-1]).all()
+        point = profiler.at(quantities, targets[row], last if onward else None)
+        found[row], last, before = point.drop, point if point.drop < 200 else None, row
+    return np.where(abs(found) < 1e-9, 0, found).reshape(grids[0].shape)
+
+
+def relative_likelihood(fitted: Fitted, values: Mapping[str, Any]) -> np.ndarray:
+    if not hasattr(values, "items"):
+        raise DataError(f"Give the values by name, as in {{{fitted.model.names[0]!r}: 0.5}}, not as {values!r:.60}.")
+    given = {name: numbers(name, each) for name, each in values.items()}
+    return np.exp(-drops(Profiler(fitted), estimable(fitted, given), list(given.values())))
+
+
+def extent(profiler: Profiler, quantity: Quantity, cutoff: float) -> tuple[float, float]:
+    """The range of psi that is worth showing: its interval, with an open side cut short."""
+    (centre, spread, _), ends = profiler.normal(quantity), profiler.ends(quantity, cutoff)
+    closed = [abs(end - centre) for end in ends if math.isfinite(end)]
+    reach = 3 * max(closed) if closed and not quantity.limit else min(5 * spread, 8 * quantity.unit or math.inf)
+    low, high = (end if math.isfinite(end) else centre + side * reach for side, end in zip((-1, 1), ends, strict=True))
+    if quantity.limit:  # the estimate is far out on a plateau: show the slope that leads to it
+        inner = (low, high)[quantity.limit < 0]
+        low, high = sorted([inner, inner + quantity.limit * (8 * quantity.unit or 5 * abs(inner))])
+    return low, high
+
+
+def profile_table(fitted: Fitted, name: str, values: Iterable[float] | None, points: int) -> dict[str, np.ndarray]:
+    (quantity,), profiler = estimable(fitted, [name]), Profiler(fitted)
+    if values is None:
+        if not (isinstance(points, int | np.integer) and 2 <= points <= _MOST_POINTS):
+            raise DataError(f"points must be a whole number from 2 to {_MOST_POINTS:,}, but it is {points!r}.")
+        low, high = extent(profiler, quantity, max(9.0, 1.5 * fitted.critical(0.95, True)[1]))
+        centre, grid = profiler.top([quantity]).psi[0], np.linspace(low, high, points)
+        if low < centre < high and points > 2:
+            grid[1 + np.argmin(abs(grid[1:-1] - centre))] = centre
+        values = np.unique([quantity.report(psi) for psi in grid])
+    values = numbers(name, values if np.ndim(values) or not isinstance(values, Iterable) else list(values)).ravel()
+    drop, (estimate, se) = drops(profiler, [quantity], [values]), _estimate_and_se(fitted, quantity)
+    with np.errstate(all="ignore"):
+        return {
+            "value": values,
+            "loglik": fitted.estimate.loglik - drop,
+            "relative_likelihood": np.exp(-drop),
+            "normal_approximation": np.exp(-(((values - estimate) / se) ** 2) / 2),
+        }

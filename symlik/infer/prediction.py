@@ -1,29 +1,27 @@
 """Predictions for fitted or new rows, and their intervals."""
 
 import math
-from collections.abc import Callable, Mapping
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from symlik.declare.predictors import Fixed
-from symlik.distribution import functions
 from symlik.distribution.bound import Distribution
 from symlik.errors import DataError, listed, unknown
 from symlik.infer.fitted import Fitted
+from symlik.infer.targets import Target, function_for
 from symlik.model import checks
 from symlik.model.recipe import OBSERVED, Reading
-from symlik.model.structure import Model
 from symlik.model.sweep import Sweep
 from symlik.model.table import Table, is_frame
-
-Function = Callable[[list[Any], Any], np.ndarray]  # of the known values and the predictors
 
 
 def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Reading, Sweep]:
     """The rows to predict: the fitted ones, or new data read by the same recipe."""
     recipe = fitted.recipe
+    if isinstance(data, str | float):
+        raise DataError(f"The first argument is the new data, but it is {data!r}. Did you mean what={data!r}?")
     if data is None and not given:
         return fitted.reading, fitted.likelihood.local
     wanted = {_keyword(key): key for key in (*recipe.arrays, *recipe.scalars, *recipe.texts) if key not in OBSERVED}
@@ -92,22 +90,37 @@ def distribution(fitted: Fitted, reading: Reading, sweep: Sweep) -> Distribution
     return Distribution(fitted.model.code, [values.copy() for values in sweep.known], [first, *eta[1:]])
 
 
-def function_for(model: Model, what: Any) -> Function:
-    code, names = model.code, [parameter.name for parameter in model.code.parameters]
-    if isinstance(what, Real) and not isinstance(what, bool):
-        if not 0 <= float(what) <= 1:
-            raise DataError(f"A quantile's probability must lie between 0 and 1, but it is {what!r}.")
-        return lambda known, eta: functions.quantile(code, np.array(float(what)), known, eta)
-    if what in names:
-        return lambda known, eta: code.inverse_link(*[eta[names.index(what)]] * len(names))[names.index(what)]
-    if what in ("mean", "variance"):
-        return lambda known, eta: getattr(functions, what)(code, known, eta)
-    raise unknown("prediction", what, ["mean", "variance", *names])
-
-
 def predict(fitted: Fitted, reading: Reading, sweep: Sweep, what: Any) -> np.ndarray:
-    names = [parameter.name for parameter in fitted.model.code.parameters]
-    values = function_for(fitted.model, what)(sweep.known, predictors_of(fitted, sweep, reading.kept))
-    if what in names and (predictor := fitted.model.predictors[names.index(what)]).constant and not predictor.offset:
-        values = fitted.values[fitted.model.names.index(what)]  # exactly the limit, if it is at one
-    return reading.spread(values)
+    code, function = fitted.model.code, function_for(fitted.model.code, what)
+    if isinstance(what, str) and any(parameter.name == what for parameter in code.parameters):
+        predictor = fitted.model.predictors[[parameter.name for parameter in code.parameters].index(what)]
+        if predictor.constant and not predictor.offset:
+            return reading.spread(fitted.values[fitted.places[what]])  # exactly the limit, if it is at one
+    values = function(sweep.known, predictors_of(fitted, sweep, reading.kept))
+    return values if reading.kept is None and values.shape == (reading.n,) else reading.spread(values)
+
+
+def interval(
+    fitted: Fitted, reading: Reading, sweep: Sweep, what: Any, method: str, critical: tuple[float, float]
+) -> np.ndarray:
+    """The prediction and its interval's ends, as three rows."""
+    from symlik.infer import bands, expansion
+
+    target, table = Target(fitted.model.code, what), np.empty((3, reading.total))
+    table[0] = predict(fitted, reading, sweep, "mean" if target.noise else what)
+    alike = sweep.n > 1 and not any(sweep.plan.varies) and not any(values.ndim for values in sweep.known)
+    rows = sweep.subset(np.zeros(1, dtype=np.intp)) if alike else sweep
+    if not rows.n:
+        ends = np.empty((2, 0))
+    elif method == "wald":
+        ends = bands.wald(fitted, rows, target, critical[0])
+    else:
+        first, kind = bands.distinct_rows(fitted, rows, target)
+        distinct = rows if len(first) == rows.n else rows.subset(first)
+        psi = expansion.profile_ends(fitted, distinct, target, critical[1])[:, kind]
+        ends = target.report(rows.known, psi)
+        ends = np.where(ends[1] < ends[0], ends[::-1], ends)
+    table[1:] = ends if reading.kept is None else reading.spread(ends)
+    if target.parameter is not None:  # the mean is a parameter only where there is one
+        table[1:, np.isnan(table[0])] = np.nan
+    return table

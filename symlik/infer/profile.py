@@ -1,4 +1,4 @@
-"""Profile likelihoods, by the one Newton method.
+"""Profile likelihoods: by tangent.py where all goes smoothly, and otherwise by the one safeguarded Newton method.
 
 Minimising nll + (psi - centre)^2 / (2 tau^2) lands exactly on the profile of psi, a little short of `centre`, and
 tells the profile's slope there. So no coefficient has to be eliminated, any smooth psi will do, and each search sets
@@ -8,18 +8,18 @@ out from a point that is known to be possible.
 import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from symlik.errors import BoundaryWarning, FitError
-from symlik.infer.fitted import Fitted
+from symlik import limits
+from symlik.errors import BoundaryWarning, DataError, FitError
+from symlik.infer.fitted import VANISHED, Fitted
 from symlik.infer.quantities import Quantity
+from symlik.infer.tangent import Point, Tangent
 from symlik.model.likelihood import Objective
 from symlik.model.plan import EXACT
 from symlik.numerics import arrow
 from symlik.solve import diagnose
-from symlik.solve.estimate import natural
 from symlik.solve.newton import CONVERGED, FLAT
 from symlik.solve.search import Search, descend, descend_to_edge
 
@@ -44,16 +44,6 @@ class Widened(Objective):
 
     def stiffened(self, stiffness: float) -> Objective:
         return Widened(self.inner.stiffened(stiffness), self.d, self.p - self.inner.p)
-
-
-class Point(NamedTuple):
-    """A point on a profile."""
-
-    psi: np.ndarray
-    drop: float  # in log-likelihood
-    slope: np.ndarray  # of the drop
-    theta: np.ndarray
-    anchor: tuple[np.ndarray, np.ndarray]  # the last point whose sums were made, and those sums
 
 
 class _Penalised(Objective):
@@ -88,6 +78,12 @@ class Profiler:
 
     def __init__(self, fitted: Fitted, noise: bool = False, dense: bool = False) -> None:
         self.fitted, estimate, likelihood = fitted, fitted.estimate, fitted.likelihood
+        if dense and likelihood.p > limits.DENSE_COEFFICIENTS:
+            raise DataError(
+                f"This profile joins several levels of a factor, which takes a full matrix of {likelihood.p:,} "
+                f"coefficients; the limit is {limits.DENSE_COEFFICIENTS:,}. Use method='wald'."
+            )
+        self.noise, self._dense = noise, self if dense else None
         self.objective = Widened(likelihood, 0 if dense else likelihood.d, noise) if noise or dense else likelihood
         extra = np.zeros(int(noise))
         self.theta = np.concatenate([estimate.theta, extra])
@@ -100,22 +96,46 @@ class Profiler:
             tolerance=1e-3,
             patience=300,
             near=True,
+            linear=None,
         )
         self._anchor = self.theta, self.objective.sums(self.theta, EXACT)
         self._least = float(self._anchor[1][0])
         self._restricted = diagnose.has_restricted_link(fitted.model)
+        self._tangent = None
+        if not estimate.pinned.any():
+            drift = np.concatenate([estimate.drift, extra])
+            bends = arrow.diagonal(self._anchor[1][1 + len(drift) :], self.objective.p, self.objective.d)
+            spent = (drift != 0) & (units > 0) & (abs(bends) * units**2 < VANISHED)
+            self._tangent = Tangent(self.objective, self.theta, self._least, units, spent | (held != 0), drift)
+
+    def _with_room(self, quantities: Sequence[Quantity]) -> "Profiler":
+        """A profiler whose matrices have places for these quantities."""
+        if all(each.fits_arrow(self.objective.d) for each in quantities):
+            return self
+        self._dense = self._dense or Profiler(self.fitted, self.noise, dense=True)
+        return self._dense
+
+    def _quick(self, quantities: Sequence[Quantity]) -> Tangent | None:
+        tangent = self._tangent
+        return None if not tangent or any(each.limit for each in quantities) else tangent
 
     def top(self, quantities: Sequence[Quantity]) -> Point:
         psi = np.array([quantity.derivatives(self.theta)[0] for quantity in quantities])
         return Point(psi, 0.0, np.zeros(len(psi)), self.theta, self._anchor)
 
+    def normal(self, quantity: Quantity) -> tuple[float, float, np.ndarray]:
+        """Psi's estimate and standard error, and the covariances of the coefficients with it."""
+        psi, slopes, _ = quantity.derivatives(self.theta)
+        gradient, p = np.zeros(len(self.theta)), self.fitted.model.p
+        gradient[quantity.support] = slopes
+        (root, leading), covariances = self.fitted.estimate.root, gradient.copy()
+        covariances[:p] = root @ gradient[:p] @ root
+        covariances[: len(leading)] += leading * gradient[: len(leading)]
+        return psi, math.sqrt(abs(covariances @ gradient)), covariances
+
     def spread(self, quantity: Quantity) -> float:
         """The standard error of psi."""
-        gradient = np.zeros(len(self.theta))
-        gradient[quantity.support] = quantity.derivatives(self.theta)[1]
-        root, leading = self.fitted.estimate.root
-        own, score = gradient[: root.shape[1]], gradient[root.shape[1] :]
-        return math.sqrt(np.square(root @ own).sum() + leading @ own[: len(leading)] ** 2 + score @ score)
+        return self.normal(quantity)[1]
 
     def _solve(
         self, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray, start: Point
@@ -143,7 +163,7 @@ class Profiler:
         if search.status == CONVERGED or (
             search.succeeded and not diagnose.touching(fitted.estimate.likelihood, theta)
         ):
-            values = natural(fitted.model, fitted.basis.to_user(fitted.model, theta))[0][fitted.model.order]
+            values = fitted.natural(fitted.basis.to_user(fitted.model, theta)[fitted.model.order])
             start = {name: float(f"{value:.8g}") for name, value in zip(fitted.model.names, values, strict=True)}
             raise FitError(
                 f"The profile found a better optimum: its log-likelihood is higher by {self._least - search.value:.4g}."
@@ -157,9 +177,13 @@ class Profiler:
 
         Unless `exactly`, the search stops as soon as the drop is known, or is so large that its exponential is 0.
         """
-        top = self.top(quantities)
-        point = start or top
-        sizes = [min(self.spread(quantity) or math.inf, quantity.unit or math.inf) for quantity in quantities]
+        if (roomy := self._with_room(quantities)) is not self:
+            return roomy.at(quantities, targets, start, exactly)
+        point, spreads = start or self.top(quantities), [self.spread(quantity) for quantity in quantities]
+        tangent = self._quick(quantities) if all(0 < spread < math.inf for spread in spreads) else None
+        if found := tangent and tangent.at(quantities, spreads, targets, point, exactly):
+            return found
+        sizes = [min(se or math.inf, each.unit or math.inf) for se, each in zip(spreads, quantities, strict=True)]
         tau = _SOFTNESS * np.maximum(abs(targets - point.psi), np.where(np.isfinite(sizes), sizes, 1.0))
         share, pull = 1.0, point.slope
         for _ in range(60):
@@ -182,16 +206,27 @@ class Profiler:
 
     def interval(self, quantity: Quantity, cutoff: float) -> tuple[float, float]:
         """Where twice the drop in log-likelihood reaches the cutoff, on the user's scale."""
-        top = self.top([quantity])
-        if not len(quantity.support) or not math.isfinite(top.psi[0]):
-            return (quantity.report(top.psi[0]),) * 2
-        ends = sorted(quantity.report(self.end(quantity, side, cutoff, top)) for side in (-1, 1))
-        return ends[0], ends[1]
+        low, high = (quantity.report(end) for end in self.ends(quantity, cutoff))
+        return (high, low) if high < low else (low, high)
 
-    def end(self, quantity: Quantity, side: int, cutoff: float, top: Point) -> float:
-        """One end, as psi. The root of twice the drop is nearly linear in psi, so Newton's method works on that."""
+    def ends(self, quantity: Quantity, cutoff: float) -> list[float]:
+        """The same as values of psi, which are infinite where a side is open."""
+        origin, spread, covariances = self.normal(quantity)
+        if not len(quantity.support) or not math.isfinite(origin):
+            return [origin, origin]
+        tangent, quick = (self if quantity.linear else self._with_room([quantity]))._quick([quantity]), [None, None]
+        if tangent and 0 < spread < math.inf:
+            quick = tangent.ends(quantity, origin, covariances / spread, spread, math.sqrt(cutoff))  # type: ignore[assignment]
+        return [
+            self._with_room([quantity])._searched_end(quantity, side, cutoff) if end is None else end
+            for side, end in zip((-1, 1), quick, strict=True)
+        ]
+
+    def _searched_end(self, quantity: Quantity, side: int, cutoff: float) -> float:
+        """The root of twice the drop is nearly linear in psi, so Newton's method works on that, within a bracket."""
         if quantity.limit == side:
             return side * math.inf
+        top = self.top([quantity])
         goal, origin = math.sqrt(cutoff), float(top.psi[0])
         first = min(goal * self.spread(quantity) or math.inf, 4 * quantity.unit or math.inf)
         first = first if first < math.inf else abs(origin) / 2 or 1.0
@@ -254,9 +289,3 @@ def _far(quantity: Quantity, went: float, distance: float, first: float, point: 
         and distance > 8 * first
         and (point.drop > 1e-6 or distance > 20 * first or went < distance / 2)
     )
-
-
-def profiler_for(fitted: Fitted, quantities: Sequence[Quantity], ready: Profiler | None = None) -> Profiler:
-    """A profiler whose matrices have room for these quantities; `ready` if it has."""
-    dense = any((each.support < fitted.model.d).sum() > 1 for each in quantities)
-    return ready if ready is not None and not dense else Profiler(fitted, dense=dense)

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symlik.declare.arithmetic import parse
+from symlik.contract import Code
+from symlik.declare.arithmetic import Tree, parse
+from symlik.declare.domains import Interval
+from symlik.distribution.evaluation import evaluate
 from symlik.errors import DataError, unknown
 from symlik.infer.fitted import Fitted
-from symlik.solve.estimate import natural, on_link_scale
+from symlik.model.structure import Model
 
 _FAR = 40.0  # units of a link scale that stand for the end of a domain
 
@@ -26,13 +30,24 @@ class Quantity(NamedTuple):
     to_psi: Callable[[float], float]
     unit: float = 0  # of psi, if its scale is free of the data's units
     limit: float = 0  # the side to which it runs off at the estimate
+    linear: bool = False
+    uses: tuple[str, ...] = ()  # the coefficients that it names
+
+    def fits_arrow(self, d: int) -> bool:
+        """Whether it joins no two of the coefficients whose block of the information is diagonal."""
+        return len(self.support) < 2 or self.support[1] >= d
 
 
 def linear(name: str, weights: np.ndarray, shift: float = 0) -> Quantity:
     support = np.flatnonzero(weights)
     gradient = weights[support]
     return Quantity(
-        name, support, lambda theta: (float(theta[support] @ gradient) + shift, gradient, None), float, float
+        name,
+        support,
+        lambda theta: (float(theta[support] @ gradient) + shift, gradient, None),
+        float,
+        float,
+        linear=True,
     )
 
 
@@ -70,47 +85,89 @@ def differences(
 
 def named(fitted: Fitted, name: str) -> Quantity:
     """A coefficient, or an expression in the coefficients as they are reported."""
-    return (
-        _coefficient(fitted, fitted.model.names.index(name))
-        if name in fitted.model.names
-        else _expression(fitted, name)
-    )
+    if not isinstance(name, str):
+        raise DataError(f"A coefficient or an expression is given as text, but got {name!r}.")
+    return _coefficient(fitted, fitted.places[name]) if name in fitted.places else _expression(fitted, name)
 
 
 def _weights(fitted: Fitted, index: int) -> np.ndarray:
     """The user's coefficient that is stored at `index`, as a combination of the working ones."""
-    model = fitted.model
-    others = np.arange(model.p - sum(map(len, model.dense_ranges)), model.p)  # a slot's coefficient moves no other
-    directions = np.zeros((len(others), model.p))
-    directions[np.arange(len(others)), others] = 1
-    weights = np.zeros(model.p)
+    weights = np.zeros(fitted.model.p)
     weights[index] = 1
-    weights[others] = fitted.basis.to_user(model, directions)[:, index]
-    return np.where(fitted.basis.aliased, 0, weights)
+    weights[len(weights) - len(fitted.mixing) :] = fitted.mixing[:, index]
+    weights[fitted.basis.aliased] = 0
+    return weights
+
+
+def _parameter_of(model: Model, index: int) -> tuple[Code, int] | None:
+    """The parameter whose link and domain a stored coefficient has, if it is a constant or belongs to a curve."""
+    for a, predictor in enumerate(model.predictors):
+        if predictor.constant and index in model.dense_ranges[a]:
+            return model.code, a
+        for j, span in enumerate(model.curve_ranges(a) if predictor.curve else ()):
+            if predictor.curve and index in span:
+                return predictor.curve, j
+    return None
+
+
+def from_link(code: Code, a: int, eta: Any) -> np.ndarray:
+    """A parameter from its predictor. One at or past the end of its reach gives the end of the domain."""
+    parameter, k = code.parameters[a], len(code.parameters)
+    reach, domain = parameter.predictors, parameter.domain
+    if parameter.link == "identity":
+        return np.clip(eta, domain.low, domain.high)
+    inside = not np.size(eta) or (reach.low < np.min(eta) and np.max(eta) < reach.high)
+    if inside:
+        return evaluate(code.inverse_link, *[eta if b == a else 0.0 for b in range(k)])[a]
+    within = middle(reach)
+    values = from_link(code, a, np.where((eta > reach.low) & (eta < reach.high), eta, within))
+    rising = evaluate(code.inverse_link, *[within] * k)[k + a] > 0
+    first, last = (domain.low, domain.high) if rising else (domain.high, domain.low)
+    return np.select([eta <= reach.low, eta >= reach.high, np.isnan(eta)], [first, last, np.nan], values)
+
+
+def middle(interval: Interval, share: float = 0.5) -> float:
+    """An unremarkable number in an interval, which grows with `share`."""
+    low, high = interval.low, interval.high
+    if low > -math.inf:
+        return low + share * (high - low if high < math.inf else 3)
+    return high - 3 * (1 - share) if high < math.inf else 3 * share
 
 
 def _coefficient(fitted: Fitted, place: int) -> Quantity:
-    model, index = fitted.model, fitted.model.order[place]
-    weights, unit = _weights(fitted, index), float(fitted.basis.units[index])
-    centre = fitted.linked[place]
-    periods = {each.name: each.period for each in model.code.parameters if each.link == "identity"}
-    period = periods.get(model.names[place], 0)
+    model, index, name = fitted.model, fitted.model.order[place], fitted.model.names[place]
+    unit, centre, owner = float(fitted.basis.units[index]), fitted.linked[place], _parameter_of(model, index)
+    quantity = linear(name, _weights(fitted, index))._replace(unit=unit, limit=float(fitted.estimate.limits[index]))
+    code, a = owner or (model.code, 0)
+    parameter = code.parameters[a]
+    period = parameter.period if owner and parameter.link == "identity" else 0
 
     def report(psi: float) -> float:
         if period:  # half a turn each way is all there is
             return float(centre + np.clip(psi - centre, -period / 2, period / 2))
-        return float(natural(model, np.full(model.p, psi))[0][index])
+        return float(from_link(code, a, psi)) if owner else float(psi)
 
     def to_psi(value: float) -> float:
+        if math.isnan(value) or (owner and not parameter.domain.low <= value <= parameter.domain.high):
+            raise DataError(f"{value:g} is outside the domain of {name}.")
         if period:
             return centre + math.remainder(value - centre, period)
-        psi = float(on_link_scale(model, np.full(model.p, value))[index])
-        if math.isnan(psi):
-            raise DataError(f"{value!r} is outside the domain of {model.names[place]}.")
-        return math.copysign(max(_FAR * unit, abs(centre)) or 1e8, psi) if math.isinf(psi) else psi
+        psi = float(evaluate(code.link, *[value] * len(code.parameters))[a]) if owner else value
+        if math.isnan(psi):  # a link's formula may not take the domain's very end
+            psi = -math.inf if report(-math.inf) == value else math.inf
+        return math.copysign(max(_FAR * unit, abs(centre)) if unit else 1e8, psi) if math.isinf(psi) else psi
 
-    quantity = linear(model.names[place], weights)
-    return quantity._replace(report=report, to_psi=to_psi, unit=unit, limit=float(fitted.estimate.limits[index]))
+    return quantity._replace(report=report, to_psi=to_psi, uses=(name,))
+
+
+def _degree(tree: Tree) -> int:
+    """0 for a number, 1 for arithmetic that is linear in its names, and more for any other."""
+    if not isinstance(tree, tuple):
+        return int(isinstance(tree, str))
+    degrees = [_degree(operand) for operand in tree[1:]]
+    if tree[0] in ("+", "-", "negative") or (tree[0] == "/" and not degrees[1]):
+        return max(degrees)
+    return sum(degrees) if tree[0] == "*" else 2 * max(degrees)
 
 
 def _expression(fitted: Fitted, text: str) -> Quantity:
@@ -118,42 +175,50 @@ def _expression(fitted: Fitted, text: str) -> Quantity:
     try:
         arithmetic = parse(text)
     except DataError:
-        raise unknown("coefficient", text, model.names) from None
+        if get_close_matches(text, model.names, cutoff=0.9) or not set(text) & set("+-*/^("):
+            raise unknown("coefficient", text, model.names) from None
+        raise
     for name in arithmetic.names or [text]:
-        if name not in model.names:
+        if name not in fitted.places:
             raise unknown("coefficient", name, model.names)
-    places = [model.names.index(name) for name in arithmetic.names]
+    places = [fitted.places[name] for name in arithmetic.names]
     if fitted.aliased[places].any():
         return linear(text, np.zeros(model.p), math.nan)
     indices = model.order[places]
     weights = np.array([_weights(fitted, index) for index in indices])
+    owners = [_parameter_of(model, index) for index in indices]
+
+    def evaluated(points: np.ndarray) -> np.ndarray:
+        values = (row if each is None else from_link(*each, row) for each, row in zip(owners, points, strict=True))
+        return np.asarray(arithmetic.evaluate(dict(zip(arithmetic.names, values, strict=True))))
+
+    at_limit = fitted.boundary[places].any()
+    if _degree(arithmetic.tree) == 1 and not any(owners) and not at_limit:
+        shift, *moved = evaluated(np.eye(len(places), len(places) + 1, 1))
+        slopes = evaluated(1e30 * np.eye(len(places))) / 1e30 if shift else np.array(moved)
+        return linear(text, slopes @ weights, float(shift))._replace(uses=arithmetic.names)
     support = np.flatnonzero(weights.any(axis=0))
-    weights = weights[:, support]
+    weights, centre = weights[:, support], fitted.linked[places]
     units, se = fitted.basis.units[indices], fitted.linked_se[places]
-    fallback = np.where(units > 0, units, np.maximum(abs(fitted.linked[places]), se))
-    steps = 1e-3 * np.fmin(se, np.where(np.isnan(fallback), abs(fitted.linked[places]), fallback))
-
-    def evaluate(points: np.ndarray) -> np.ndarray:
-        stored = np.zeros((points.shape[1], model.p))
-        stored[:, indices] = points.T
-        return np.asarray(
-            arithmetic.evaluate(dict(zip(arithmetic.names, natural(model, stored)[0].T[indices], strict=True)))
-        )
-
-    value, gradient, _ = differences(evaluate, weights @ theta[support], steps)
+    steps = np.maximum(
+        1e-2 * np.fmin(se, np.where(units > 0, units / 10, np.maximum(abs(centre), se / 10) / 10)), 1e-10 * abs(centre)
+    )
+    steps = np.where(steps > 0, steps, 1e-3 * np.where(units > 0, units, abs(centre) + (centre == 0)))
+    value, gradient, _ = differences(evaluated, weights @ theta[support], steps)
     if not np.isfinite(value):
         raise DataError(f"{text} is {value} at the estimates.")
     # On an asinh scale, a ratio that runs off or collapses does so at an even pace.
-    at_limit = fitted.boundary[places].any()
     size = (min(abs(value), 1.0) if at_limit else abs(value) + 100 * float(abs(gradient) @ se)) or 1.0
 
     def derivatives(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         point = weights @ theta[support]
-        wide = np.where(units > 0, steps, np.maximum(steps, 1e-4 * abs(point - fitted.linked[places])))
-        psi, slope, bend = differences(lambda points: np.arcsinh(evaluate(points) / size), point, wide)
+        wide = np.where(units > 0, steps, np.maximum(steps, 1e-4 * abs(point - centre)))
+        psi, slope, bend = differences(lambda points: np.arcsinh(evaluated(points) / size), point, wide)
         return float(psi), slope @ weights, weights.T @ bend @ weights
 
     def report(psi: float) -> float:
-        return size * float(np.sinh(psi)) if abs(psi) < 700 else math.copysign(math.inf, psi)
+        return size * math.sinh(psi) if not abs(psi) > 700 else math.copysign(math.inf, psi)
 
-    return Quantity(text, support, derivatives, report, lambda value: math.asinh(value / size), unit=1.0)
+    return Quantity(
+        text, support, derivatives, report, lambda value: math.asinh(value / size), 1.0, uses=arithmetic.names
+    )

@@ -10,6 +10,6 @@ from symlik.plots.checks import qq, residuals, worm
 from symlik.plots.curves import centiles, curve
 from symlik.plots.figure import diagnostics
 from symlik.plots.marginal import density, survival
-from symlik.plots.profiles import likelihood
+from symlik.plots.profiles import likelihood, region
 
-__all__ = ["centiles", "curve", "density", "diagnostics", "likelihood", "qq", "residuals", "survival", "worm"]
+__all__ = ["centiles", "curve", "density", "diagnostics", "likelihood", "qq", "region", "residuals", "survival", "worm"]

@@ -60,7 +60,7 @@ class Summary:
 
         model, df, iterations = fitted.model, fitted.residual_df, fitted.estimate.iterations
         inflation = math.sqrt(fitted.nobs / df) if df < math.inf else 1.0
-        se, ends = fitted.se * inflation, wald_intervals(fitted, model.names, fitted.critical(0.95, True)[0])
+        se, ends = fitted.se * inflation, wald_intervals(fitted, None, fitted.critical(0.95, True)[0])
         # Zero is a hypothesis worth testing for a coefficient, but not for a constant such as sigma.
         tested = np.array(
             [not predictor.constant for predictor in model.predictors for _ in predictor.names], dtype=bool

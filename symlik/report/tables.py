@@ -17,6 +17,12 @@ def series(values: np.ndarray, names: Sequence[str]) -> pd.Series:
     return pd.Series(values.copy(), _index(tuple(names)).view(), copy=False)
 
 
+def frame(values: np.ndarray, index: Any, columns: Sequence[str]) -> pd.DataFrame:
+    """A table that takes `values` over. `index` is a list of names, a pandas index or None."""
+    index = _index(tuple(index)).view() if isinstance(index, list) else index
+    return pd.DataFrame(values, index, _index(tuple(columns)).view(), copy=False)
+
+
 class Comparison(pd.DataFrame):
     """A ranking of families, best first. `fits` maps the name of each that did not fail to its fit."""
 

@@ -11,13 +11,13 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BASE = ["errors", "limits", "progress", "declare", "numerics", "contract"]
 DERIVING = ["derive", "emit", "catalogue"]
-FITTING = ["distribution", "model", "solve", "infer", "report", "plots"]
-TOP = ["families", "loader", "declaring", "result", "fitting", "batching", "partitioned", "comparing"]
+FITTING = ["distribution", "model", "solve", "infer", "report"]
+TOP = ["families", "loader", "declaring", "result", "plots", "fitting", "batching", "partitioned", "comparing"]
 TOP += ["sklearn", "cli", "__main__"]
 # A family and a result offer the calls of the layers above as methods, and Dask input is handed on.
 ON_CALL = {
     "families": {"loader", "fitting", "batching"},
-    "result": {"batching"},
+    "result": {"batching", "plots"},
     "fitting": {"partitioned"},
     "batching": {"partitioned"},
 }

@@ -40,7 +40,7 @@ def fill(columns: int, index: int, fit: int, start: int, size: int, row: int) ->
 
 @inlined
 def _pack_matrix(part: Any, start: int, size: int, rows: int) -> None:
-    stride, count = part.row_stride, part.dense
+    stride, count = part.row_stride, part.dense - part.column_count
     source, tiled = part.matrix + start * stride, 0
     if part.column_stride == 8 and count >= 4:
         tiled = size - size % 4
@@ -113,11 +113,10 @@ def predict(address: int, theta: int, start: int, size: int) -> None:
         elif part.curve:
             call(model.pack_curve, (address, a, theta, start, size))
         elif part.varies:
+            for j in range(part.column_count):
+                fill(part.columns, j, job.fit, start, size, rows + j * SPAN)
             if part.matrix:
-                _pack_matrix(part, start, size, rows)
-            else:
-                for j in range(part.dense):
-                    fill(part.columns, j, job.fit, start, size, rows + j * SPAN)
+                _pack_matrix(part, start, size, rows + part.column_count * SPAN)
             anchor = rows + part.anchor * SPAN if part.anchor >= 0 else model.ones
             if part.transform:
                 _decorrelate(part, anchor, size, rows)

@@ -22,10 +22,11 @@ VALUE = 5  # the nll alone
 COLUMN = layout("values stride fit_stride codes table")
 
 # One parameter's predictor: offset + dense rows and slots times their coefficients, or offset + a curve.
+# The dense rows are those of `columns`, then those of `matrix`.
 PART = layout(
     """
     offset varies constant
-    coefficient dense rows columns matrix row_stride column_stride centres anchor transform
+    coefficient dense rows columns column_count matrix row_stride column_stride centres anchor transform
     slot_coefficient slots slot_rows slot_columns sparse_starts sparse_indices sparse_values
     curve curve_block curve_columns curve_column_count curve_coefficients curve_size curve_pairs curve_pair_count
     """,

@@ -114,8 +114,8 @@ class Plan:
         if predictor.matrix:
             matrix = self._rows[predictor.matrix]
             part |= {"matrix": address_of(matrix), "row_stride": matrix.strides[0], "column_stride": matrix.strides[1]}
-        elif predictor.columns and not predictor.curve:
-            part["columns"] = self._columns(predictor.columns)
+        if predictor.columns and not predictor.curve:
+            part |= {"columns": self._columns(predictor.columns), "column_count": len(predictor.columns)}
         if predictor.slots or predictor.sparse:
             part |= self._slots(a, predictor)
         if predictor.curve:

@@ -1,5 +1,6 @@
 """Addresses in compiled code, so that one compiled routine serves every family and every layout of data."""
 
+import ctypes
 import struct
 from typing import Any
 
@@ -8,10 +9,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+_DATA = object.__basicsize__  # in NumPy's C structure, the pointer to the data follows the object's header
+_word_at = ctypes.c_size_t.from_address
+
 
 def address_of(array: np.ndarray) -> int:
     """Where an array's first element is. The caller keeps the array alive."""
-    return int(array.ctypes.data)
+    # `array.ctypes.data` takes ten times as long, and a small fit asks dozens of times.
+    return _word_at(id(array) + _DATA).value
 
 
 def _pointer_to(element: types.Type) -> Any:

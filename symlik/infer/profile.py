@@ -8,69 +8,27 @@ out from a point that is known to be possible.
 import math
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from symlik import limits
 from symlik.errors import BoundaryWarning, DataError, FitError
 from symlik.infer.fitted import VANISHED, Fitted
+from symlik.infer.objectives import Penalised, Widened
 from symlik.infer.quantities import Quantity
 from symlik.infer.tangent import Point, Tangent
-from symlik.model.likelihood import Objective
 from symlik.model.plan import EXACT
 from symlik.numerics import arrow
 from symlik.solve import diagnose
 from symlik.solve.newton import CONVERGED, FLAT
 from symlik.solve.search import Search, descend, descend_to_edge
+from symlik.solve.starts import Starter
 
 _BETTER = 1e-3  # a rise in log-likelihood that is no rounding error
 _SOFTNESS = 0.05  # tau, as a share of the distance to go
-
-
-class Widened(Objective):
-    """An objective with fewer leading diagonal entries, or with one more coefficient that is a standard normal score."""
-
-    def __init__(self, inner: Objective, d: int, extra: int) -> None:
-        self.inner, self.p, self.d, self.count = inner, inner.p + extra, d, inner.count
-
-    def sums(self, theta: np.ndarray, mode: int) -> np.ndarray:
-        p, d = self.inner.p, self.d
-        inner, score = self.inner.sums(theta[:p], mode), theta[p:]
-        rest = np.eye(self.p - d, self.p, d)
-        rest[: p - d, :p] = inner[1 + p + d :].reshape(-1, p) if d == self.inner.d else self.inner.curvature(inner)
-        return np.concatenate(
-            [[inner[0] + score @ score / 2], inner[1 : 1 + p], score, inner[1 + p :][:d], rest.ravel()]
-        )
-
-    def stiffened(self, stiffness: float) -> Objective:
-        return Widened(self.inner.stiffened(stiffness), self.d, self.p - self.inner.p)
-
-
-class _Penalised(Objective):
-    def __init__(self, inner: Objective, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray):
-        self.inner, self.p, self.d, self.count = inner, inner.p, inner.d, inner.count
-        self.quantities, self.centres, self.tau = quantities, centres, tau
-        self.known: tuple[np.ndarray, np.ndarray] = (np.zeros(0), np.zeros(0))
-        self._places = [1 + self.p + arrow.places(each.support, self.p, self.d) for each in quantities]
-
-    def sums(self, theta: np.ndarray, mode: int) -> np.ndarray:
-        if theta.tobytes() != self.known[0].tobytes():
-            self.known = theta.copy(), self.inner.sums(theta, mode)
-        sums = self.known[1].copy()
-        with np.errstate(all="ignore"):
-            for quantity, places, centre, tau in zip(
-                self.quantities, self._places, self.centres, self.tau, strict=True
-            ):
-                psi, gradient, hessian = quantity.derivatives(theta)
-                miss, gradient = (psi - centre) / tau, gradient / tau
-                sums[0] += miss * miss / 2
-                sums[1 + quantity.support] += miss * gradient
-                # An entry above the diagonal shares its mirror's place, and is counted once.
-                sums[places] += gradient * gradient[:, None] + (0 if hessian is None else miss / tau * hessian)
-        return sums
-
-    def stiffened(self, stiffness: float) -> Objective:
-        return _Penalised(self.inner.stiffened(stiffness), self.quantities, self.centres, self.tau)
+_ENDLESS = 80.0  # units of a link scale, beyond which a side counts as open
+_RIVALS = 4
 
 
 class Profiler:
@@ -101,8 +59,13 @@ class Profiler:
         self._anchor = self.theta, self.objective.sums(self.theta, EXACT)
         self._least = float(self._anchor[1][0])
         self._restricted = diagnose.has_restricted_link(fitted.model)
-        self._tangent = None
-        if not estimate.pinned.any():
+        # With three parameters or a curve, what is profiled out may have several optima, above all near a limit.
+        free = [predictor for predictor in fitted.model.predictors if predictor.names]
+        self._rough = len(free) > 2 or any(predictor.curve for predictor in free)
+        shaped = [name for predictor in free if not predictor.linear for name in predictor.names]
+        self._tangent, self._scant = None, len(free) > 2 and fitted.nobs < 8 * len(free)
+        at_limit = fitted.boundary.any() and fitted.boundary[[fitted.places[name] for name in shaped]].any()
+        if not estimate.pinned.any() and not (self._rough and at_limit):
             drift = np.concatenate([estimate.drift, extra])
             bends = arrow.diagonal(self._anchor[1][1 + len(drift) :], self.objective.p, self.objective.d)
             spent = (drift != 0) & (units > 0) & (abs(bends) * units**2 < VANISHED)
@@ -116,8 +79,8 @@ class Profiler:
         return self._dense
 
     def _quick(self, quantities: Sequence[Quantity]) -> Tangent | None:
-        tangent = self._tangent
-        return None if not tangent or any(each.limit for each in quantities) else tangent
+        doubtful = any(each.limit or (self._scant and each.uses) for each in quantities)
+        return None if doubtful else self._tangent
 
     def top(self, quantities: Sequence[Quantity]) -> Point:
         psi = np.array([quantity.derivatives(self.theta)[0] for quantity in quantities])
@@ -137,23 +100,57 @@ class Profiler:
         """The standard error of psi."""
         return self.normal(quantity)[1]
 
+    @cached_property
+    def _fresh(self) -> list[np.ndarray]:
+        """Ordinary points, such as a fit starts from. A search that sets out from a limit's plateau tends to stay there."""
+        estimate, model = self.fitted.estimate, self.fitted.model
+        base, likelihood = np.zeros(model.p), estimate.likelihood
+        for indices, predictor in zip(model.indices, model.predictors, strict=True):
+            if predictor.curve:
+                ordinary = np.where(self.fitted.basis.units[indices] > 0, 0, estimate.limits[indices])
+                base[indices] = np.where(estimate.limits[indices] == 0, estimate.theta[indices], ordinary)
+        starts = Starter(likelihood, base, {}).choose(likelihood.local.thinned(20_000), estimate.tally)
+        return [np.append(start, self.theta[model.p :]) for start in starts[:_RIVALS]]
+
     def _solve(
-        self, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray, start: Point
+        self, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray, start: Point | np.ndarray
     ) -> Point | None:
-        penalised = _Penalised(self.objective, quantities, centres, tau)
-        penalised.known = start.anchor
-        search = descend(penalised, start.anchor[0], self._settings, self.fitted.nobs)
+        penalised = Penalised(self.objective, quantities, centres, tau)
+        if isinstance(start, Point):
+            penalised.known, theta = start.anchor, start.anchor[0]
+        else:
+            theta = start
+        search = descend(penalised, theta, self._settings, self.fitted.nobs)
         anchor = penalised.known
         if not _settled(search) and self._restricted:
-            search = descend_to_edge(penalised, start.anchor[0], self._settings)[0]
+            search = descend_to_edge(penalised, theta, self._settings)[0]
             anchor = search.theta, self.objective.sums(search.theta, EXACT)
-        if not _settled(search):
+        if not math.isfinite(search.value):
             return None
-        if not np.isfinite(anchor[1]).all():
-            anchor = search.theta, self.objective.sums(search.theta, EXACT)
         psi = np.array([quantity.derivatives(search.theta)[0] for quantity in quantities])
         miss = (centres - psi) / tau
+        # A search that gives up on a long ridge has still come close to its top, provided that it has got there.
+        if not _settled(search) and not miss @ miss < 1:
+            return None
+        if not np.isfinite(anchor[1]).all() or not _settled(search):
+            anchor = search.theta, self.objective.sums(search.theta, EXACT)
         return Point(psi, search.value - miss @ miss / 2 - self._least, miss / tau, search.theta, anchor)
+
+    def _rivalled(
+        self, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray, point: Point | None
+    ) -> Point | None:
+        """The best of `point` and of the solutions from fresh starts."""
+
+        def value(found: Point | None) -> float:
+            return math.inf if found is None else found.drop + float(np.square(found.slope * tau).sum()) / 2
+
+        for start in self._fresh:
+            rival = self._solve(quantities, centres, tau, start)
+            if rival is not None and rival.drop < -_BETTER:
+                self._refuse_if_better(rival)
+            elif value(rival) < value(point) - 1e-5:
+                point = rival
+        return point
 
     def _refuse_if_better(self, point: Point) -> None:
         """A higher likelihood is either a better optimum, which voids the fit, or the foot of a spike."""
@@ -185,10 +182,14 @@ class Profiler:
             return found
         sizes = [min(se or math.inf, each.unit or math.inf) for se, each in zip(spreads, quantities, strict=True)]
         tau = _SOFTNESS * np.maximum(abs(targets - point.psi), np.where(np.isfinite(sizes), sizes, 1.0))
-        share, pull = 1.0, point.slope
+        share, pull, doubtful = 1.0, point.slope, self._rough or self.fitted.boundary.any()
+        if point.drop == 0 and any(each.limit for each in quantities):  # its distance from a plateau says nothing
+            tau = _SOFTNESS * np.array([each.unit or abs(at) or 1.0 for each, at in zip(quantities, targets, strict=True)])
         for _ in range(60):
             aim = point.psi + share * (targets - point.psi)
             found = self._solve(quantities, aim + tau**2 * pull, tau, point)
+            if doubtful and share == 1:
+                found, doubtful = self._rivalled(quantities, aim + tau**2 * pull, tau, found), False
             if found is None:
                 share, pull = share / 3, 0 * pull
                 if share < 1e-3:
@@ -222,58 +223,78 @@ class Profiler:
             for side, end in zip((-1, 1), quick, strict=True)
         ]
 
+    def _foothold(self, quantity: Quantity, side: int, cutoff: float) -> Point | None:
+        """For an estimate at a limit, a point inside the interval that is no further out on the plateau than need be."""
+        if not self._fresh:
+            return None
+        psi, point = quantity.derivatives(self._fresh[0])[0], None
+        stride = quantity.unit or abs(psi) or 1.0
+        while side * (psi - quantity.derivatives(self.theta)[0]) > 0:
+            centre, tau = np.array([psi]), np.array([_SOFTNESS * stride])
+            point = self._rivalled([quantity], centre, tau, point and self._solve([quantity], centre, tau, point))
+            if point is not None and 2 * point.drop < cutoff:
+                return point
+            psi, stride = psi - side * stride, 2 * stride
+        return None
+
     def _searched_end(self, quantity: Quantity, side: int, cutoff: float) -> float:
         """The root of twice the drop is nearly linear in psi, so Newton's method works on that, within a bracket."""
         if quantity.limit == side:
             return side * math.inf
-        top = self.top([quantity])
-        goal, origin = math.sqrt(cutoff), float(top.psi[0])
-        first = min(goal * self.spread(quantity) or math.inf, 4 * quantity.unit or math.inf)
+        foothold = self._foothold(quantity, side, cutoff) if quantity.limit else None
+        top, goal = foothold or self.top([quantity]), math.sqrt(cutoff)
+        origin, spread = float(top.psi[0]), 0 if foothold else self.spread(quantity)
+        first = min(goal * spread or math.inf, (1 if foothold else 4) * quantity.unit or math.inf)
         first = first if first < math.inf else abs(origin) / 2 or 1.0
-        inside, outside, latest, distance, scale = top, math.inf, top, first, first
-        for _ in range(120):
+        inside, outside, latest, distance, scale, failed = top, math.inf, top, first, first, False
+        doubtful = self._rough or self.fitted.boundary.any()
+        for _ in range(150):
             reach = side * (inside.psi[0] - origin)
-            if outside - reach <= 1e-9 * max(reach, first) or not distance > 0:
+            if outside - reach <= 1e-7 * max(reach, first) or not distance > 0:
                 break
             tau = _SOFTNESS * min(scale, max(distance - reach, outside - reach if outside < math.inf else 0) * 20)
-            pull = side * cutoff / first if latest is top else latest.slope[0]
-            point = self._solve(
-                [quantity], np.array([origin + side * distance + tau**2 * pull]), np.array([tau]), latest
-            )
-            if point is not None and point.drop < -_BETTER:
-                self._refuse_if_better(point)
-                break
+            pull = side * cutoff / first if latest.slope[0] == 0 and latest is top else latest.slope[0]
+            aim = [quantity], np.array([origin + side * distance + tau**2 * pull]), np.array([tau])
+            point = self._solve(*aim, latest)
+            if doubtful and (point is None or 2 * point.drop > 0.999 * cutoff):
+                point, beaten = self._rivalled(*aim, point), point
+                outside = outside if point is beaten else math.inf  # what was outside may not be, on this branch
             if point is None:
-                outside, latest, distance = distance, inside, (reach + distance) / 2
+                outside, latest, distance, failed = distance, inside, (reach + distance) / 2, True
                 continue
+            if point.drop < -_BETTER:
+                self._refuse_if_better(point)
+                return self._left_open(quantity, side, inside, "the likelihood grows without bound")
             root, slope, went = math.sqrt(max(2 * point.drop, 0)), side * point.slope[0], side * (point.psi[0] - origin)
             step = (goal - root) * root / slope if slope > 0 else math.inf
-            if abs(goal - root) < 2e-4 * goal and abs(step) < 1e-2 * went:
+            if abs(goal - root) < 2e-4 * goal and abs(step) < 1e-3 * max(went, first):
                 return float(point.psi[0] + side * step)
             if root > goal:
-                outside = went
-            elif (
-                outside == math.inf and point.drop - inside.drop < 1e-8 and _far(quantity, went, distance, first, point)
-            ):
+                outside, failed = went, False
+            elif quantity.unit and outside == math.inf and went > _ENDLESS * quantity.unit:
+                return side * math.inf
+            elif outside == math.inf and abs(point.drop - inside.drop) < 1e-8 and _far(went, distance, first, point):
                 return float(point.psi[0]) if went < (reach + distance) / 2 else side * math.inf
             else:
                 inside, reach = point, went
             latest = point if root < 3 * goal else inside
-            scale = min(went, root * root / slope) if slope > 0 and root > 0.1 * goal else max(went, first)
-            distance = min(
-                went + step, reach + max(2 * reach, first) if not quantity.limit else reach + first + reach / 2
-            )
+            scale = min(went, root * root / slope) if slope > 0 and root > 0.1 * goal and went > 0 else max(went, first)
+            distance = min(went + step, reach + max(2 * reach, first))
             if not reach < distance < outside:
                 distance = (reach + outside) / 2 if outside < math.inf else 3 * max(reach, first)
-        else:
-            return side * math.inf if outside == math.inf else float(origin + side * outside)
-        if point is not None and point.drop >= -_BETTER:
-            return float(inside.psi[0])  # the likelihood falls off a cliff here
+        if outside == math.inf:
+            return side * math.inf
+        model = self.fitted.model
+        if failed and not (self._restricted or model.code.support or any(each.curve for each in model.predictors)):
+            return self._left_open(quantity, side, inside, "no maximum can be found")
+        return float(inside.psi[0])  # the likelihood falls off a cliff here
+
+    def _left_open(self, quantity: Quantity, side: int, inside: Point, cause: str) -> float:
         warnings.warn(
-            f"The profile of {quantity.name} cannot be followed beyond {quantity.report(inside.psi[0]):.6g}, where the "
-            "likelihood has no interior maximum any more. That side is left open.",
+            f"The profile of {quantity.name} cannot be followed beyond {quantity.report(inside.psi[0]):.6g}, where "
+            f"{cause}. That side is left open.",
             BoundaryWarning,
-            stacklevel=5,
+            stacklevel=8,
         )
         return side * math.inf
 
@@ -282,10 +303,6 @@ def _settled(search: Search) -> bool:
     return search.succeeded or search.status == FLAT
 
 
-def _far(quantity: Quantity, went: float, distance: float, first: float, point: Point) -> bool:
+def _far(went: float, distance: float, first: float, point: Point) -> bool:
     """Whether a profile that has gone flat will stay so, as opposed to lying on the plateau by a boundary estimate."""
-    return (
-        not quantity.limit
-        and distance > 8 * first
-        and (point.drop > 1e-6 or distance > 20 * first or went < distance / 2)
-    )
+    return distance > 8 * first and (point.drop > 1e-6 or distance > 20 * first or went < distance / 2)

@@ -58,7 +58,9 @@ def _declared() -> dict[str, Callable[[], Any]]:
         z = (y - mu) / sigma
         return exp(k * z - exp(z)) / (sigma * gamma(k))
 
-    return {each.__name__: lambda each=each: sl.family(each) for each in (lindley, weibull3, dagum, rice, log_gamma)} | {  # type: ignore[misc]
+    return {
+        each.__name__: lambda each=each: sl.family(each) for each in (lindley, weibull3, dagum, rice, log_gamma)
+    } | {  # type: ignore[misc]
         "shifted_gamma": lambda: sl.shifted("gamma"),
         "shifted_lognormal": lambda: sl.shifted("lognormal"),
         "truncated_normal": lambda: sl.truncated("normal", -2, 4),

@@ -42,15 +42,16 @@ def condition(likelihood: Likelihood) -> None:
             (scaled if predictor.linear else basis.units)[as_slice(model.dense_ranges[a])] = 1
     if not linear:
         return
-    spreads = _centre(likelihood, linear)
+    spreads, weights = _centre(likelihood, linear), likelihood.local.rows.get("weight")
+    mean_weight = 1.0 if weights is None else float(weights.reshape(-1)[:: weights.size // 4096 + 1].mean()) or 1.0
     for stage in dict.fromkeys([likelihood.stages()[0], likelihood]):
         gram = stage.sums(np.zeros(model.p), GRAM)
-        pivot = _least_pivot(model, gram, spreads, stage.count)
+        pivot = _least_pivot(model, gram, spreads, stage.count * mean_weight)
         if pivot > _WEAK:
             break
     else:
         gram = _untangle(likelihood, linear, gram)
-        spreads = np.sqrt(arrow.diagonal(gram[1 + model.p :], model.p, model.d) / likelihood.count)
+        spreads = np.sqrt(arrow.diagonal(gram[1 + model.p :], model.p, model.d) / (likelihood.count * mean_weight))
     np.divide(scaled, spreads, out=likelihood.basis.units, where=scaled * spreads > 0)
 
 
@@ -60,7 +61,7 @@ def _centre(likelihood: Likelihood, linear: list[int]) -> np.ndarray:
     found, space = np.zeros((4, model.p)), sample.borrow()
     _survey.call(space.aim(0, sample.n, sample.piece, sample.gap), address_of(found))
     sample.release(space)
-    means, lows, highs = found[0] / sample.count, found[1], found[2]
+    means, lows, highs = found[0], found[1], found[2]
     level = (lows == highs) & (lows != 0)
     for a in linear:
         dense, spanning = as_slice(model.dense_ranges[a]), model.predictors[a].spanning
@@ -81,12 +82,13 @@ def _centre(likelihood: Likelihood, linear: list[int]) -> np.ndarray:
 
 @Routine
 def _survey(address: int, out: int) -> None:
-    """Each dense column's sum, least and greatest value. The fourth row of `out` holds zeros."""
+    """Each dense column's centre, least and greatest value. The fourth row of `out` holds zeros."""
     job = record(address, JOB, 0)
     model = record(job.model, MODEL, 0)
-    p, found = model.p, doubles(out)
+    p, found, count = model.p, doubles(out), 0
     for start in range(job.first, job.last, job.gap):
         size = min(job.piece, job.last - start)
+        count += size
         call(model.predict, (address, out + 24 * p, start, size))
         for a in range(model.k):
             part = record(model.parts, PART, a)
@@ -99,16 +101,21 @@ def _survey(address: int, out: int) -> None:
                     total += values[i]
                     low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
                 found[at], found[p + at], found[2 * p + at] = found[at] + total, low, high
+    for j in range(p):
+        # Without the extremes, since one wild value would carry the centre far from all the rows that count.
+        low, high = found[p + j], found[2 * p + j]
+        found[j] = low if low == high else (found[j] - low - high) / (count - 2) if count > 2 else found[j] / count
 
 
-def _least_pivot(model: Model, gram: np.ndarray, spreads: np.ndarray, count: int) -> float:
+def _least_pivot(model: Model, gram: np.ndarray, spreads: np.ndarray, weight: float) -> float:
     """Factor the cross-products. `spreads` grows to cover the columns that the first few rows showed nothing of."""
     p, d = model.p, model.d
     for a, predictor in enumerate(model.predictors):
         if predictor.curve:
             _set_apart(model, gram, np.array(model.indices[a]))
     room = np.empty(len(gram) + p + 3)
-    _factor.call(address_of(gram), p, d, arrow.lapack_for(p, d), address_of(spreads), count, address_of(room))
+    room[0] = weight
+    _factor.call(address_of(gram), p, d, arrow.lapack_for(p, d), address_of(spreads), address_of(room))
     return float(room[0])
 
 
@@ -122,10 +129,11 @@ def _set_apart(model: Model, gram: np.ndarray, indices: np.ndarray) -> None:
 
 
 @Routine
-def _factor(gram: int, p: int, d: int, lapack: int, spreads: int, count: int, room: int) -> None:
+def _factor(gram: int, p: int, d: int, lapack: int, spreads: int, room: int) -> None:
+    """The room opens with the rows' total weight, which the least pivot replaces."""
     size, matrix = d + (p - d) * p, doubles(gram + 8 * (1 + p))
     for j in range(p):
-        doubles(spreads)[j] = max(doubles(spreads)[j], (matrix[place(j, j, p, d)] / count) ** 0.5)
+        doubles(spreads)[j] = max(doubles(spreads)[j], (matrix[place(j, j, p, d)] / doubles(room)[0]) ** 0.5)
     copy(gram + 8 * (1 + p), room + 8, size)
     doubles(room)[0] = cholesky(room + 8, p, d, lapack, room + 8 * (1 + size))
 

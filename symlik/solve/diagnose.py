@@ -6,15 +6,15 @@ from symlik.declare.domains import Interval
 from symlik.errors import FitError, listed
 from symlik.model.likelihood import Likelihood
 from symlik.model.plan import EXACT, VALUE
-from symlik.model.structure import Model, as_slice
+from symlik.model.structure import Model, as_slice, unit_free
 from symlik.model.sweep import Sweep
 from symlik.solve.estimate import Estimate
-from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, INFEASIBLE, LIMIT, UNBOUNDED
-from symlik.solve.search import Search
+from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, INFEASIBLE, LIMIT, RISING, UNBOUNDED
+from symlik.solve.search import Search, descend
 from symlik.solve.separation import separated
 
-SAME = 1e-6  # nlls this close belong to one optimum
 _TOUCHING = 1e-7  # a gap to the support's end, as a share of the responses' range
+_CLOSING = 1e-3  # and one that explains why a search could only crawl
 
 
 def no_start(model: Model, given: bool) -> str:
@@ -25,24 +25,42 @@ def no_start(model: Model, given: bool) -> str:
     )
 
 
-def has_restricted_link(model: Model) -> bool:
-    """Whether some predictor could stray to where its link leaves the parameter's domain."""
+def may_be_at_edge(likelihood: Likelihood, search: Search) -> bool:
+    """Whether a search may have been stopped where a link leaves its parameter's domain."""
+    model = likelihood.model
+    if search.succeeded:  # only where the parameter levels off at the edge can Newton's method converge on it
+        flat = [a for a, parameter in enumerate(model.code.parameters) if parameter.link == "sqrt"]
+        theta = search.theta
+        return any(min(likelihood.each(lambda part, a=a: part.predictors(theta)[a].min())) < 1e-6 for a in flat)  # type: ignore[misc]
     pairs = zip(model.code.parameters, model.predictors, strict=True)
     return any(predictor.names and parameter.predictors != Interval() for parameter, predictor in pairs)
 
 
-def best_of(likelihood: Likelihood, searches: list[Search]) -> Search:
-    """The best optimum. A spike, where the likelihood is unbounded, gives way to any; a merely failed search does not."""
-    if len(searches) == 1:
-        return searches[0]
-    rank = {CONVERGED: 0.0, LIMIT: SAME / 10, FLAT: SAME}
-    ordered = sorted(searches, key=lambda search: search.value + rank.get(search.status, 1e-3))
-    sound = (
-        s
-        for s in ordered
-        if s.status == CONVERGED or not (s.status in (UNBOUNDED, INFEASIBLE) or touching(likelihood, s.theta))
+def doubt(model: Model, search: Search) -> None:
+    """Call a search unbounded if it was float64 that stopped it, whatever it looked like from inside."""
+    if search.status == CONVERGED:
+        constants = zip(model.dense_ranges, model.predictors, model.code.parameters, strict=True)
+        spent = any(
+            each.constant and unit_free(of) and abs(search.theta[span.start]) > 690 for span, each, of in constants
+        )
+    else:
+        spent = search.status != INFEASIBLE and search.state["floor"] > 1e-4 * search.state["rows"]
+    if spent:
+        search.status = UNBOUNDED
+
+
+def is_spike(likelihood: Likelihood, search: Search, settled: bool = True) -> bool:
+    """Whether a search ended where the likelihood is unbounded, or never began. If not `settled`, it may go on."""
+    return search.status in (UNBOUNDED, INFEASIBLE) or bool(
+        touching(likelihood, search.theta, search.status if settled else LIMIT)
     )
-    return next(sound, ordered[0])
+
+
+def is_exact(likelihood: Likelihood, spike: Search, other: Search) -> bool:
+    """Whether a spike is an exact fit of every row, beside which another maximum is a mere misfit."""
+    ends = spike.theta, other.theta
+    gains = likelihood.each(lambda part: np.min(part.terms(ends[1])[0] - part.terms(ends[0])[0]))
+    return bool(min(gains) > 0)
 
 
 def _support_gaps(part: Sweep, theta: np.ndarray) -> np.ndarray:
@@ -58,13 +76,13 @@ def _support_gaps(part: Sweep, theta: np.ndarray) -> np.ndarray:
     return np.array([*(min(np.min(y - low), np.min(high - y)) for low, high in ends), y.min(), -y.max()])
 
 
-def touching(likelihood: Likelihood, theta: np.ndarray) -> list[str]:
+def touching(likelihood: Likelihood, theta: np.ndarray, status: int) -> list[str]:
     """The parameters that have moved the support's end onto a response, if any have."""
     code = likelihood.model.code
     if code.support is None or code.response.discrete:
         return []
     gap, *nudged, smallest, less_largest = np.min(likelihood.each(lambda part: _support_gaps(part, theta)), axis=0)
-    if not abs(gap) <= _TOUCHING * (-less_largest - smallest):
+    if not abs(gap) <= (_TOUCHING if status in (CONVERGED, LIMIT, FLAT) else _CLOSING) * (-less_largest - smallest):
         return []
     moved = zip(code.parameters, likelihood.model.predictors, nudged, strict=True)
     return [parameter.name for parameter, predictor, other in moved if other != gap and predictor.names]
@@ -75,21 +93,31 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
     if estimate.status == CONVERGED:
         return estimate
     likelihood, tally = estimate.likelihood, estimate.tally
-    model, basis = likelihood.model, likelihood.basis
-    if names := touching(likelihood, estimate.theta):
+    model, basis, travel = likelihood.model, likelihood.basis, estimate.theta - start
+    ran = _net(estimate, np.where(basis.units > 0, travel, 0)) if estimate.status != LIMIT else 0 * travel
+    ran *= abs(ran) > 12 * basis.units
+    constant = tally.smallest == tally.largest
+    if not constant and (names := touching(likelihood, estimate.theta, estimate.status)):
         raise FitError(
-            f"The likelihood has no interior maximum: it grows as the end of the support, set by {listed(names)}, "
-            f"closes on a response. Fix one of them at a known value, or choose a family whose support does not move."
+            f"The likelihood has no interior maximum: it is unbounded, or greatest, as the end of the support, set by "
+            f"{listed(names)}, closes on a response. Fix one of them at a known value, or choose a family whose "
+            "support does not move."
         )
     limits = separated(estimate) if estimate.status != UNBOUNDED else np.zeros(model.p)
     if estimate.status == LIMIT or (estimate.status == FLAT and limits.any()):
         estimate.limits = np.where(limits != 0, limits, _heading(estimate, limits))
         if estimate.limits.any():
+            _check_determined(estimate, start)
+            estimate.sharp = _sharp(estimate)
             return estimate
-    ran = basis.to_user(model, (abs(estimate.theta - start) > 12 * basis.units) * (basis.units > 0) * 1.0)
-    constant = tally.smallest == tally.largest
-    if estimate.status == UNBOUNDED or constant or (ran.any() and estimate.status != FLAT and _is_spike(estimate)):
+    if estimate.status == UNBOUNDED or constant or (ran.any() and estimate.status != FLAT and _has_tall_row(estimate)):
         raise FitError(_unbounded(estimate, model.names_at(ran) or model.names))
+    if estimate.status == RISING:
+        raise FitError(
+            f"The likelihood has no maximum within reach: it keeps rising with "
+            f"{listed(model.names_at(_net(estimate, estimate.drift)))} on the way to an end of the domain. Fix one of "
+            "them at a known value, or use a simpler family."
+        )
     if estimate.status in (FLAT, LIMIT):
         raise FitError(
             f"The data cannot identify {listed(_flat_names(estimate))}: the likelihood is flat along a combination of "
@@ -103,10 +131,59 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
     )
 
 
-def _is_spike(estimate: Estimate) -> bool:
+def _check_determined(estimate: Estimate, start: np.ndarray) -> None:
+    """Raise if the limit is only one of many ways to the same likelihood."""
+    likelihood, model = estimate.likelihood, estimate.likelihood.model
+    if idle := _idle_names(estimate, start):
+        raise FitError(
+            f"The data cannot identify {listed(idle)}: the likelihood is greatest on a boundary where "
+            f"{'they have' if len(idle) > 1 else 'it has'} no effect. Fix a parameter, or use a simpler family."
+        )
+    free = model.names_at(~likelihood.basis.aliased)
+    if len(free) > 1 and (model.code.response.discrete or model.kinds) and abs(estimate.loglik) < 1e-7 * estimate.grain:
+        raise FitError(
+            f"Complete separation: the model can give every row a probability of 1, as when all are censored, so "
+            f"{listed(free)} have no estimates. Add data, or fix all of them but one."
+        )
+
+
+def _sharp(estimate: Estimate) -> np.ndarray:
+    """The coefficients that a limit turns into an end of the support, as the skew normal's location.
+
+    There the curvature comes from the outermost row, and says nothing of the estimate's error. Elsewhere it is about
+    as large as the squared slopes.
+    """
+    model, theta, sharp = estimate.likelihood.model, estimate.theta, np.zeros(estimate.likelihood.p, dtype=bool)
+    k = len(model.predictors)
+    if model.code.response.discrete or k < 3:
+        return sharp
+
+    def moments(part: Sweep) -> np.ndarray:
+        terms = part.terms(theta)
+        return np.array([(terms[1 + k + a * (a + 3) // 2].sum(), terms[1 + a] @ terms[1 + a]) for a in range(k)])
+
+    for indices, (bend, squares) in zip(model.indices, np.sum(estimate.likelihood.each(moments), axis=0), strict=True):
+        sharp[np.array(indices, dtype=np.intp)] = bend > 300 * squares
+    return sharp & (estimate.limits == 0)
+
+
+def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
+    """The constants that have no say at a limit, as a count's mean has none where every zero is a structural one."""
+    likelihood, model = estimate.likelihood, estimate.likelihood.model
+    constants = [span.start for span, each in zip(model.dense_ranges, model.predictors, strict=True) if each.constant]
+    if np.count_nonzero(estimate.limits) < 2:
+        return []
+    least, idle = -estimate.loglik - estimate.tally.sums[-1], np.zeros(model.p, dtype=bool)
+    for j in (j for j in constants if estimate.limits[j]):
+        points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in (start[j], 0.0))
+        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 for point in points)
+    return model.names_at(idle)
+
+
+def _has_tall_row(estimate: Estimate) -> bool:
     """Whether some row's density is far beyond anything that the responses' spread could give."""
-    tally = estimate.tally
-    least = min(estimate.likelihood.each(lambda part: part.terms(estimate.theta)[0].min()))
+    tally, theta = estimate.tally, estimate.theta
+    least = min(estimate.likelihood.each(lambda part: part.terms(theta)[0].min()))
     return not estimate.likelihood.model.code.response.discrete and least + np.log(tally.largest - tally.smallest) < -20
 
 
@@ -126,16 +203,25 @@ def _unbounded(estimate: Estimate, names: list[str]) -> str:
     )
 
 
+def _net(estimate: Estimate, move: np.ndarray) -> np.ndarray:
+    """A move in the user's coefficients, less the traces that are left where its parts cancel."""
+    model, basis = estimate.likelihood.model, estimate.likelihood.basis
+    net, gross = basis.to_user(model, move), abs(move)
+    for a, transform in basis.transforms.items():
+        dense = as_slice(model.dense_ranges[a])
+        gross[dense] = abs(transform) @ gross[dense]
+    for a, (anchor, _) in basis.anchors.items():
+        dense = as_slice(model.dense_ranges[a])
+        gross[as_slice(anchor)] += gross[dense] @ abs(basis.centres[dense])
+    return net * (abs(net) > 1e-2 * gross)
+
+
 def _heading(estimate: Estimate, separated_limits: np.ndarray) -> np.ndarray:
     """The signs of the drift in the user's coefficients, outside the predictors that separation explains."""
-    model, basis = estimate.likelihood.model, estimate.likelihood.basis
-    heading = basis.to_user(model, estimate.drift)
-    for a, predictor in enumerate(model.predictors):
-        if separated_limits[model.indices[a]].any():
-            heading[model.indices[a]] = 0
-        elif predictor.linear:  # rounding leaves traces in coefficients that are not moving
-            dense = as_slice(model.dense_ranges[a])
-            heading[dense] *= abs(heading[dense]) > 1e-3 * basis.units[dense]
+    heading = _net(estimate, estimate.drift)
+    for indices in estimate.likelihood.model.indices:
+        if len(indices) and separated_limits[indices].any():
+            heading[indices] = 0
     return np.sign(heading)
 
 
@@ -150,23 +236,30 @@ def _flat_names(estimate: Estimate) -> list[str]:
     return likelihood.model.names_at(involved)
 
 
-def at_edge(estimate: Estimate, unbarred: Likelihood) -> Estimate:
-    """Mark the coefficients that are held by rows whose parameter is at the end of its domain."""
-    likelihood, theta = estimate.likelihood, estimate.theta
-    model, basis = likelihood.model, likelihood.basis
+def at_edge(estimate: Estimate, unbarred: Likelihood, start: np.ndarray) -> Estimate:
+    """Mark the coefficients that are held by rows whose parameter is at the end of its domain.
+
+    Those are the rows that a stiffer barrier pushes several times as far from it.
+    """
+    theta, model, basis = estimate.theta, unbarred.model, unbarred.basis
     estimate.loglik = -float(unbarred.sums(theta, VALUE)[0] + estimate.tally.sums[-1])
+    stiffer = descend(unbarred.stiffened(1e-8), theta, estimate.settings, estimate.tally.weight)
+    if stiffer.status == CONVERGED:  # under the faintest barrier, the pinned rows' curvature drowns the others'
+        estimate.factor, estimate.resting = stiffer.factor, stiffer.resting
+    pushed = stiffer.theta
     to_stored = basis.from_user(model, np.eye(model.p))
 
     def pinned(part: Sweep) -> np.ndarray:
         found = np.zeros(model.p, dtype=bool)
-        for a, eta in enumerate(part.predictors(theta)):
-            reach, eta = model.code.parameters[a].predictors, np.broadcast_to(eta, part.n)
-            unit = np.ptp(eta) or 1.0
-            rows = np.flatnonzero(np.minimum(eta - reach.low, reach.high - eta) < 1e-6 * unit)
+        for a, pair in enumerate(zip(part.predictors(theta), part.predictors(pushed), strict=True)):
+            reach = model.code.parameters[a].predictors
+            near, far = (np.broadcast_to(np.minimum(eta - reach.low, reach.high - eta), part.n) for eta in pair)
+            rows = np.flatnonzero(far > 5 * near)
             if len(rows) and model.predictors[a].names:
-                slopes = abs(part.subset(rows[:1000]).jacobian(theta, a) @ to_stored.T)
-                found |= slopes.max(axis=0) > 1e-12 * slopes.max()
+                spread = rows[:: len(rows) * model.p // 10_000_000 + 1]
+                slopes = abs(part.subset(spread).jacobian(theta, a) @ to_stored.T).max(axis=0)
+                found |= slopes > 1e-12 * slopes.max()
         return found
 
-    estimate.pinned = np.any(likelihood.each(pinned), axis=0) & ~basis.aliased
-    return explained(estimate, theta)
+    estimate.pinned = np.any(unbarred.each(pinned), axis=0) & ~basis.aliased
+    return explained(estimate, start)

@@ -21,9 +21,11 @@ class Estimate:
         self.theta, self.factor, self.resting = search.theta.copy(), search.factor, search.resting
         wrap_angles(likelihood.model, self.theta)
         self.drift, self.iterations, self.pivot = search.drift, search.state["iterations"], search.state["pivot"]
+        self.grain = search.state["grain"]
         self.loglik = -(search.value + float(tally.sums[-1]))
         self.limits = np.zeros(likelihood.p)  # the side to which each of the user's coefficients runs off
         self.pinned = np.zeros(likelihood.p, dtype=bool)  # held by rows whose parameter is at its domain's end
+        self.sharp = np.zeros(likelihood.p, dtype=bool)  # finite, but with a curvature that gives no standard error
 
     @cached_property
     def root(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """From a likelihood to its maximum: several starts on a small sample, then the survivors on ever more rows."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,21 +10,40 @@ from symlik.errors import DataError, FitError
 from symlik.model.conditioning import NotFinite, condition
 from symlik.model.likelihood import Likelihood, Tally
 from symlik.model.structure import Model, as_slice
-from symlik.solve import diagnose, summarised
+from symlik.solve import diagnose, ridges, scatter, summarised
 from symlik.solve.estimate import Estimate
-from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, FREE, HELD, INFEASIBLE, LATER, LIMIT, STALLED
+from symlik.solve.newton import (
+    CONVERGED,
+    EXHAUSTED,
+    FLAT,
+    FREE,
+    HELD,
+    INFEASIBLE,
+    LATER,
+    LIMIT,
+    ROUGH,
+    STALLED,
+    UNBOUNDED,
+)
 from symlik.solve.search import Search, Settings, descend, descend_to_edge
 from symlik.solve.starts import Starter, read_start
 
 _HOPELESS = 12.0  # an optimum that trails by this much on a sample is not followed further
 _HEAVY = 5e6  # nanoseconds a pass, from which the last one is worth saving
 _START_SAMPLE = 128
+_SAME = 1e-6  # nlls this close belong to one optimum
+_SINGULAR = 1e-7  # a pivot that the design alone cannot explain, once it is conditioned
+_AMPLE = 2000  # rows, from which a limit needs no more confirming than any optimum
+_EASY = 30  # passes within which a curve shows no sign of trouble
 
 
 class Attempt(NamedTuple):
     start: np.ndarray
     settings: Settings
     reached: np.ndarray | None = None  # its optimum on a smaller sample
+
+
+Run = tuple[Search, Attempt]
 
 
 def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
@@ -51,18 +71,52 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
             break
     else:
         raise NotFinite(FitError(diagnose.no_start(model, bool(start))))
-    best = diagnose.best_of(likelihood, searches)
-    if not best.succeeded and diagnose.has_restricted_link(model):
-        first = next(
-            a.start
-            for a in attempts
-            if descend(likelihood, a.start, settings._replace(patience=0)).status != INFEASIBLE
-        )
+    if start and not settings.curved and not any(search.status == CONVERGED for search in searches):
+        # The user's start may lie on a plateau, or on the way to a spike.
+        automatic = Starter(likelihood, np.zeros(model.p), {}).choose(sample, tally)
+        searches += _climb(likelihood, list(_attempts(model, automatic, settings)), tally.weight)
+    best = min(searches, key=_rank) if len(searches) > 1 else searches[0]
+    if best.status in (CONVERGED, FLAT) and best.state["pivot"] < _SINGULAR and not settings.curved:
+        searches += scatter.across(likelihood, best, settings, tally.weight)
+    if diagnose.may_be_at_edge(likelihood, best):
+        first = next(search.start for search in searches if search.status != INFEASIBLE)
         search, barred = descend_to_edge(likelihood, first, settings)
         if search.succeeded:
             assert isinstance(barred, Likelihood)
-            return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood)
-    return diagnose.explained(Estimate(likelihood, best, settings, tally), attempts[0].start)
+            return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood, first)
+    if len(searches) > 1 or best.status != CONVERGED or best.state["iterations"] > 50:
+        best = _best_of(likelihood, searches, settings, tally.weight)
+    return diagnose.explained(Estimate(likelihood, best, settings, tally), best.start)
+
+
+def _rank(search: Search) -> float:
+    """The nll; between ends that are the same but for rounding, the plainer one wins."""
+    return search.value + {CONVERGED: 0.0, LIMIT: _SAME / 10, FLAT: _SAME}.get(search.status, 1e-3)
+
+
+def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings, weight: float) -> Search:
+    """The best optimum. A spike, where the likelihood is unbounded, gives way to any; a merely failed search does not."""
+    for search in searches:
+        diagnose.doubt(likelihood.model, search)
+    ordered, walked = sorted(searches, key=_rank), []
+    sound: list[Search] = []
+    for place, search in enumerate(ordered):
+        # A search that gave up on a ridge may be a little short of its top.
+        if sound and (search.succeeded or search.value > min(map(_rank, sound)) + 0.5):
+            continue
+        if search.status == CONVERGED:
+            sound.append(search)
+        elif not diagnose.is_spike(likelihood, search, settled=False):
+            if search.status != LIMIT and len(walked) < 4 and all(abs(search.value - value) > 1e-2 for value in walked):
+                walked.append(search.value)
+                ordered[place] = search = ridges.followed(likelihood, search, settings, weight)
+                diagnose.doubt(likelihood.model, search)
+            elif search.status != LIMIT:
+                continue
+            if not diagnose.is_spike(likelihood, search):
+                sound.append(search)
+    best = min(sound, key=_rank, default=ordered[0])
+    return ordered[0] if ordered[0].status == UNBOUNDED and diagnose.is_exact(likelihood, ordered[0], best) else best
 
 
 def _tally(likelihood: Likelihood, statistics: bool) -> Tally:
@@ -118,7 +172,7 @@ def _attempts(model: Model, starts: np.ndarray, settings: Settings) -> Iterator[
 
 
 def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Search:
-    settings = attempt.settings if last else attempt.settings._replace(tolerance=1e-2)
+    settings = attempt.settings if last else attempt.settings._replace(tolerance=ROUGH)
     if attempt.reached is None:
         return descend(stage, attempt.start, settings, weight)
     warm = settings._replace(held=np.where(settings.held == HELD, HELD, FREE), first_radius=0, near=True)
@@ -127,34 +181,63 @@ def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Sear
         search = descend(stage, attempt.reached + retreat * (attempt.start - attempt.reached), warm, weight)
         if search.status != INFEASIBLE:
             break
+    search.start = attempt.start
     return search if search.succeeded else _run(stage, attempt._replace(reached=None), weight, last)
+
+
+def _credit(search: Search) -> int:
+    return 2 if search.status == CONVERGED else search.status in (LIMIT, FLAT)
+
+
+def _explore(stage: Likelihood, attempts: list[Attempt], weight: float, last: bool) -> list[Run]:
+    """Try the starts until enough have succeeded, and more widely if there is reason to doubt the best of them."""
+    runs: list[Run] = []
+    wanted, credit = successes_wanted(stage.model), 0
+    for attempt in attempts:
+        if credit >= wanted:
+            break
+        search = _run(stage, attempt, weight, last)
+        runs.append((search, attempt))
+        credit += 2 if search.status == LIMIT and stage.count > _AMPLE else _credit(search)
+        easy = attempt.settings.curved and len(runs) == 1 and search.status == CONVERGED
+        if easy and search.state["passes"] <= _EASY and not scatter.misfits(stage.local, search.theta):
+            return runs
+    searches = [search for search, _ in runs]
+    if runs and attempts[0].settings.curved:
+        first, best = attempts[0], min(searches, key=_rank)
+        if better := scatter.better_curve(stage, first.start, best, first.settings, weight):
+            attempt = Attempt(better.start, first.settings, better.theta.copy())
+            runs.append((_run(stage, attempt, weight, last), attempt))
+    elif len(attempts) > 1 and scatter.may_have_rivals(stage.local, searches):
+        plain = attempts[0].settings._replace(held=stage.basis.aliased.astype(np.int64), patience=100)
+        starts = scatter.around(stage, [attempt.start for attempt in attempts], searches, plain.units)
+        further = attempts[len(runs) :] + [Attempt(start, plain) for start in starts]
+        runs += [(_run(stage, attempt, weight, last), attempt) for attempt in further]
+    return runs
 
 
 def _climb(likelihood: Likelihood, attempts: list[Attempt], weight: float) -> list[Search]:
     """The searches on all the rows."""
-    leading: list[Attempt] = []
-    for stage in likelihood.stages():
-        last, runs, credit = stage is likelihood, [], 0
-        wanted = 1 if leading else successes_wanted(likelihood.model)
-        spare = [
-            attempt
-            for attempt in attempts
-            if not any(attempt.settings is a.settings and attempt.start is a.start for a in leading)
-        ]
-        for place, attempt in enumerate(leading + spare[: 3 if leading else None]):
-            if place >= len(leading) and credit >= wanted:
-                break
-            search = _run(stage, attempt, weight * stage.count / likelihood.count, last)
-            credit += 2 if search.status == CONVERGED else search.status in (LIMIT, FLAT)
-            runs.append((search, attempt))
-        if last:
-            return [search for search, _ in runs]
+    runs: list[Run] = []
+    for place, stage in enumerate(likelihood.stages()):
+        last, share = stage is likelihood, weight * stage.count / likelihood.count
+        if place == 0:
+            runs = _explore(stage, attempts, share, last)
+            continue
         leading = _survivors(runs, weight / likelihood.count) or attempts[:1]
-    return []
+        runs = [(_run(stage, attempt, share, last), attempt) for attempt in leading]
+        spare = (
+            each for each in attempts if not any(each.settings is a.settings and each.start is a.start for a in leading)
+        )
+        for attempt in itertools.islice(spare, 3):
+            if any(_credit(search) for search, _ in runs):
+                break
+            runs.append((_run(stage, attempt, share, last), attempt))
+    return [search for search, _ in runs]
 
 
-def _survivors(runs: list[tuple[Search, Attempt]], mean_weight: float) -> list[Attempt]:
-    """One attempt for each distinct optimum that might win. Only an interior one is a safe place to go on from."""
+def _survivors(runs: list[Run], mean_weight: float) -> list[Attempt]:
+    """One attempt for each distinct optimum that might win."""
     kept: list[Attempt] = []
     values: list[float] = []
     ended = [run for run in runs if run[0].succeeded] or [
@@ -164,5 +247,7 @@ def _survivors(runs: list[tuple[Search, Attempt]], mean_weight: float) -> list[A
         value = search.value / mean_weight
         if not values or values[-1] + 1e-3 < value < values[0] + _HOPELESS:
             values.append(value)
-            kept.append(attempt._replace(reached=search.theta) if search.status == CONVERGED else attempt)
+            # A limit is no place to go on from: a rare level may just have no events in the sample.
+            reached = np.where(search.drift != 0, attempt.start, search.theta) if search.succeeded else attempt.reached
+            kept.append(attempt._replace(reached=reached))
     return kept

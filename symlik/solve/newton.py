@@ -12,7 +12,7 @@ from symlik.numerics.arrow import place
 from symlik.numerics.jit import Routine, inlined
 from symlik.numerics.lanes import clear, copy, dot
 from symlik.numerics.memory import call, doubles, int64s, record
-from symlik.solve.step import SEARCH
+from symlik.solve.step import SEARCH, SLOW
 
 RUNNING = 0
 CONVERGED = 1
@@ -22,15 +22,17 @@ UNBOUNDED = 4  # the fit is sharper than float64 can resolve
 STALLED = 5  # no step gains, though the gradient is not zero
 EXHAUSTED = 6
 INFEASIBLE = 7  # the sums at the start are not finite
+RISING = 8  # a ridge climbs on as far as it can be followed; only ridges.py says so
 
 FREE = 0
 HELD = 1
 LATER = 2  # held until the others have roughly settled
 PARKED = 3  # held at a limit, where its derivatives have become noise
 
+ROUGH = 1e-2  # the tolerance on a sample, where a limit need only be recognised
+
 _EPSILON = 2.0**-52
 _SETTLED = 1e-10  # a decrement that no user could see in the log-likelihood
-_SLOW = 15  # iterations that an ordinary fit does not need; from then on, poor steps are corrected
 _LOOSE = 1e-4  # how little a curve's linear coefficients count in the length of a step
 
 
@@ -39,6 +41,9 @@ def _begin(search: Any) -> None:
     p = search.p
     search.iterations = search.idle = search.refusals = search.corrections = search.parked = search.whole = 0
     search.radius = search.previous = search.decrement = search.marked = math.inf
+    # What counts as a small change in the nll: the same for all data, unless their total weight is extreme.
+    search.grain = min(search.rows, max(1.0, 1e-8 * search.rows))
+    clear(search.stride, p)
     clear(search.scale, p)
     clear(search.drift, p)
     for mark in range(3):
@@ -55,7 +60,7 @@ def _rounding(search: Any) -> float:
 def _corrected(address: int, search: Any) -> bool:
     """Whether the trial point fell so short of its promise that it has been moved, to be summed again."""
     gain = doubles(search.sums)[0] - doubles(search.fresh)[0]
-    due = search.projecting or search.iterations >= _SLOW
+    due = search.projecting or search.iterations >= SLOW
     if not (
         due and gain < search.predicted / 2 and search.corrections < 4 and -gain + search.predicted > _rounding(search)
     ):
@@ -80,7 +85,7 @@ def _judge(search: Any, finite: bool) -> bool:
         search.radius = search.length / 2
     elif ratio > 0.75:
         search.radius = math.inf if search.whole and not search.curved else max(search.radius, 2.5 * search.length)
-    search.idle = search.idle + 1 if gain < 10 * _SETTLED else 0
+    search.idle = search.idle + 1 if gain < 10 * _SETTLED * search.grain else 0
     search.iterations += 1
     search.refusals = 0
     return True
@@ -128,7 +133,8 @@ def _rest(search: Any) -> bool:
     waiting = False
     for j in range(p):
         bend = abs(curvature[place(j, j, p, search.d)])
-        spent = unit[j] > 0 and abs(gradient[j]) * unit[j] + bend * unit[j] ** 2 < 1e-20
+        spent = unit[j] > 0 and abs(gradient[j]) * unit[j] + bend * unit[j] ** 2 < 1e-20 * search.grain
+        spent |= search.tolerance >= ROUGH and bend == 0 and gradient[j] == 0  # a level that the sample lacks
         int64s(search.resting)[j] = held[j] != FREE or spent
         waiting |= held[j] == LATER
     return waiting
@@ -143,14 +149,23 @@ def _find_drift(search: Any) -> bool:
     for j in range(p):
         earlier, lately = marks[p + j] - marks[j], marks[2 * p + j] - marks[p + j]
         if held[j] == FREE and not (search.parked and drift[j] != 0):
-            drift[j] = 0.0
+            # So far out the last step may be noise, and the way that it came is the better guide.
+            came = theta[j] - marks[j]
+            drift[j], way = 0.0, came if abs(came) > unit[j] / 2 else theta[j]
             if int64s(search.resting)[j]:
-                drift[j] = math.copysign(unit[j], theta[j])
-            elif unit[j] > 0 and search.newton and abs(step[j]) > 1e-2 * unit[j]:
-                drift[j] = step[j]
-            elif unit[j] > 0 and not search.newton and doubles(search.scale)[j] * unit[j] < 1e-3:
-                drift[j] = math.copysign(unit[j], theta[j])
-            elif search.marked < 1e-4 and search.floor < 1e-8 and earlier * lately > 0.55 * earlier**2 > 0:
+                drift[j] = math.copysign(unit[j], way)
+            elif unit[j] > 0 and search.newton and abs(step[j]) > 1e-2 * max(unit[j], 1e-2 * abs(theta[j])):
+                drift[j] = math.copysign(step[j], came if abs(came) > abs(step[j]) else step[j])
+            elif (
+                unit[j] > 0
+                and not search.newton
+                and doubles(search.scale)[j] * unit[j] < 1e-3 * math.sqrt(search.grain)
+            ):
+                drift[j] = math.copysign(unit[j], way)
+            elif (
+                max(search.marked, 1e4 * search.floor) < 1e-4 * search.grain
+                and earlier * lately > 0.55 * earlier**2 > 0
+            ):
                 visible = abs(lately) * doubles(search.scale)[j] > 1e-9 or abs(lately) > 0.3
                 drift[j] = lately if visible and abs(lately) > 1e-2 * max(abs(theta[j]), unit[j]) else 0.0
         found |= drift[j] != 0
@@ -159,23 +174,25 @@ def _find_drift(search: Any) -> bool:
 
 @inlined
 def _verdict(search: Any, stuck: bool) -> int:
-    decrement, exact = search.decrement, search.newton and search.mode == EXACT
-    if search.floor > 1e-3 * search.rows and (stuck or decrement < search.rows * 1e3) and search.iterations > 0:
+    decrement, floor = search.decrement / search.grain, search.floor / search.grain
+    exact, rough = search.newton and search.mode == EXACT, search.tolerance >= ROUGH
+    if search.floor > 1e-3 * search.rows and (stuck or search.decrement < search.rows * 1e3) and search.iterations > 0:
         return UNBOUNDED
     # Under quadratic convergence, this ratio is about the relative error left in the Hessian.
-    rate = decrement / search.previous
+    rate = search.decrement / search.previous
     done = exact and (
-        decrement <= 16 * search.floor + search.tolerance**2
+        decrement <= 16 * floor + search.tolerance**2
         or (decrement < 1e-6 and 0 < 2 * rate < search.tolerance)
         or (decrement < 1e-14 and rate > 0.9)
     )
     worn = search.idle > 30 or (search.idle > 8 and not exact) or (stuck and decrement < 1e-6)
-    if done or worn or (exact and decrement < _SETTLED and rate > 0.05):
+    settled = decrement < (1e-3 if rough else _SETTLED)
+    if done or worn or (exact and settled and rate > 0.05):
         if _find_drift(search):
-            if decrement < _SETTLED or worn or decrement <= 16 * search.floor:
+            if settled or worn or decrement <= 16 * floor:
                 return LIMIT
         elif done or worn:
-            return CONVERGED if exact and search.pivot > 1e-12 else FLAT
+            return CONVERGED if exact and (search.pivot > 1e-12 or (rough and not search.curved)) else FLAT
     if stuck:
         return STALLED
     return EXHAUSTED if search.iterations >= search.patience else RUNNING
@@ -191,7 +208,11 @@ def _park(search: Any) -> bool:
     parked, leader, fastest = False, -1, -1.0
     for j in range(p):
         if held[j] == FREE and drift[j] != 0:
-            if unit[j] > 0 and abs(doubles(search.sums + 8 * (1 + p))[place(j, j, p, search.d)]) * unit[j] ** 2 < 1e-6:
+            if (
+                unit[j] > 0
+                and abs(doubles(search.sums + 8 * (1 + p))[place(j, j, p, search.d)]) * unit[j] ** 2
+                < 1e-6 * search.grain
+            ):
                 held[j], parked = PARKED, True
             elif (speed := abs(drift[j]) / unit[j] if unit[j] > 0 else 0.0) > fastest:
                 leader, fastest = j, speed
@@ -209,9 +230,9 @@ def _settled_for_now(search: Any) -> bool:
         left = 0.0
         for j in range(search.p):
             left -= doubles(search.sums + 8)[j] * doubles(search.step)[j] * int64s(search.linear)[j]
-        if left < 0.1 and search.decrement < search.rows:
+        if left < 0.1 * search.grain and search.decrement < search.rows:
             return True
-    return search.decrement < 0.1 or search.iterations > 30
+    return search.decrement < 0.1 * search.grain or search.iterations > 30
 
 
 @inlined
@@ -220,9 +241,9 @@ def _next_mode(search: Any) -> int:
     if not search.scoring:
         return EXACT
     if search.mode == EXACT:
-        return EXACT if search.definite or search.predicted < 1e-3 else SCORING
+        return EXACT if search.definite or search.predicted < 1e-3 * search.grain else SCORING
     slowing = search.whole and search.decrement > 0.25 * search.previous
-    return EXACT if search.decrement < 1e-2 + 1e4 * search.floor or slowing or search.idle else SCORING
+    return EXACT if search.decrement < 1e-2 * search.grain + 1e4 * search.floor or slowing or search.idle else SCORING
 
 
 @Routine

@@ -17,7 +17,20 @@ from symlik.solve.newton import CONVERGED, LIMIT, RUNNING
 from symlik.solve.step import SEARCH, propose
 
 _SEARCH = Packer(SEARCH)
-_VECTORS = ("trial", "theta", "unit", "held", "drift", "linear", "step", "scale", "damping", "resting", "marks")
+_VECTORS = (
+    "trial",
+    "theta",
+    "unit",
+    "held",
+    "drift",
+    "linear",
+    "stride",
+    "step",
+    "scale",
+    "damping",
+    "resting",
+    "marks",
+)
 _HEADER = len(SEARCH)
 
 
@@ -40,12 +53,12 @@ class Settings(NamedTuple):
         free = [predictor for predictor in model.predictors if predictor.names]
         scoring = curved or (len(free) > 1 and not all(predictor.constant for predictor in free))
         if not curved:
-            return cls(units, held, scoring)
+            return cls(units, held, scoring, patience=200)
         linear = np.zeros(model.p, dtype=np.int64)
         for a, predictor in enumerate(model.predictors):
             for j in predictor.curve.linear if predictor.curve else ():
                 linear[as_slice(model.curve_ranges(a)[j])] = 1
-        return cls(units, held, scoring, curved, patience=1000, linear=linear if linear.any() else None)
+        return cls(units, held, scoring, curved, patience=500, linear=linear if linear.any() else None)
 
 
 class Search:
@@ -78,7 +91,7 @@ class Search:
 
     def run(self, objective: Objective, start: np.ndarray) -> "Search":
         """Iterate to a verdict."""
-        self.theta[:] = start
+        self.theta[:] = self.start = start
         at_once = objective.passes_at_once if isinstance(objective, Sweep) else 0
         while True:
             if at_once:
@@ -99,6 +112,10 @@ class Search:
     def status(self) -> int:
         return self.state["status"]
 
+    @status.setter
+    def status(self, status: int) -> None:
+        self.state["status"] = status
+
     @property
     def succeeded(self) -> bool:
         return self.status in (CONVERGED, LIMIT)
@@ -118,6 +135,11 @@ class Search:
     def factor(self) -> np.ndarray:
         """The Cholesky factor of the curvature, with the identity in place of the resting coefficients."""
         return self._at("factor", arrow.entries(self.p, self.d))
+
+    @property
+    def scale(self) -> np.ndarray:
+        """About the square root of each coefficient's own curvature."""
+        return self._at("scale", self.p)
 
     @property
     def resting(self) -> np.ndarray:

@@ -10,11 +10,13 @@ import numpy as np
 
 from symlik.errors import FitError, listed
 from symlik.model.conditioning import dependence
-from symlik.model.structure import unit_free
+from symlik.model.plan import GRAM
+from symlik.model.structure import as_slice, unit_free
 from symlik.model.sweep import Sweep
+from symlik.numerics import arrow
 from symlik.solve.estimate import Estimate
 
-_SATURATED = 1e-7  # a row's slope and curvature in a unit-free predictor, below which it has no more say
+_SATURATED = 1e-7  # a row's slope and curvature in units of its predictor, below which it has no more say
 
 
 def separated(estimate: Estimate) -> np.ndarray:
@@ -22,31 +24,46 @@ def separated(estimate: Estimate) -> np.ndarray:
     model = estimate.likelihood.model
     limits = np.zeros(model.p)
     for a, predictor in enumerate(model.predictors):
-        if predictor.linear and unit_free(model.code.parameters[a]):
+        if predictor.linear:
             limits += _limits(estimate, a)
     return limits
 
 
-def _pull(part: Sweep, theta: np.ndarray, a: int) -> tuple[np.ndarray, np.ndarray]:
+def _units(estimate: Estimate, a: int) -> tuple[float, np.ndarray]:
+    """A move in predictor a that matters to a row that still has a say, and each coefficient's move that brings it."""
+    likelihood, theta = estimate.likelihood, estimate.theta
+    model, k = likelihood.model, len(likelihood.model.predictors)
+    if unit_free(model.code.parameters[a]):
+        return 1.0, np.where(likelihood.basis.units > 0, likelihood.basis.units, 1.0)
+    bends = likelihood.each(lambda part: np.quantile(abs(part.terms(theta)[1 + k + a * (a + 3) // 2]), [0.9, 1]))
+    usual, greatest = np.max(bends, axis=0)
+    unit = ((usual if usual > 1e-6 * greatest else greatest) or 1.0) ** -0.5
+    squares = arrow.diagonal(likelihood.sums(theta, GRAM)[1 + model.p :], model.p, model.d)
+    sizes, dense = np.ones(model.p), as_slice(model.dense_ranges[a])
+    sizes[dense] = np.sqrt(squares[dense] / estimate.tally.weight)
+    return unit, unit / np.where(sizes > 0, sizes, 1.0)
+
+
+def _pull(part: Sweep, theta: np.ndarray, a: int, unit: float) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are saturated in predictor a, and the way that each would still move it."""
     k, terms = len(part.model.predictors), part.terms(theta)
     slope, bend, eta = terms[1 + a], terms[1 + k + a * (a + 3) // 2], part.predictors(theta)[a]
     # Where the slope has underflowed, the predictor itself tells the side; elsewhere the row does not depend on it.
-    side = np.where(slope != 0, -np.sign(slope), np.sign(eta) * (abs(eta) > 5) * (terms[0] == 0))
-    return abs(slope) + abs(bend) < _SATURATED, side
+    side = np.where(slope != 0, -np.sign(slope), np.sign(eta) * (abs(eta) > 5 * unit) * (terms[0] == 0))
+    return abs(slope) * unit + abs(bend) * unit**2 < _SATURATED, side
 
 
-def _active_products(part: Sweep, theta: np.ndarray, a: int) -> np.ndarray:
+def _active_products(part: Sweep, theta: np.ndarray, a: int, unit: float) -> np.ndarray:
     """The cross-products of predictor a's columns over the rows that are not saturated, and first their weight."""
     k = len(part.model.predictors)
     terms: list[Any] = [0.0] * (1 + k + k * (k + 1) // 2)
-    terms[0] = terms[1 + k + a * (a + 3) // 2] = ~_pull(part, theta, a)[0]
+    terms[0] = terms[1 + k + a * (a + 3) // 2] = ~_pull(part, theta, a, unit)[0]
     return part.weighted(theta, terms)
 
 
-def _constraints(part: Sweep, theta: np.ndarray, a: int, null: np.ndarray) -> np.ndarray:
+def _constraints(part: Sweep, theta: np.ndarray, a: int, unit: float, null: np.ndarray) -> np.ndarray:
     """For each distinct saturated row, how far each null direction moves it the way that it is going."""
-    saturated, side = _pull(part, theta, a)
+    saturated, side = _pull(part, theta, a, unit)
     rows = np.flatnonzero(saturated & (side != 0))
     if not len(rows):
         return np.zeros((0, len(null)))
@@ -59,12 +76,12 @@ def _constraints(part: Sweep, theta: np.ndarray, a: int, null: np.ndarray) -> np
 def _limits(estimate: Estimate, a: int) -> np.ndarray:
     likelihood, theta = estimate.likelihood, estimate.theta
     model, basis = likelihood.model, likelihood.basis
-    products = np.sum(likelihood.each(lambda part: _active_products(part, theta, a)), axis=0)
+    unit, units = _units(estimate, a)
+    products = np.sum(likelihood.each(lambda part: _active_products(part, theta, a, unit)), axis=0)
     own = np.zeros(model.p, dtype=bool)
     own[model.indices[a]] = True
     own &= ~basis.aliased
-    units = np.where(basis.units > 0, basis.units, 1.0)
-    _, null, _ = dependence(model, products, np.where(own, 1e-9 * products[0] ** 0.5 / units, np.inf))
+    _, null, _ = dependence(model, products, np.where(own, 1e-9 * products[0] ** 0.5 * unit / units, np.inf))
     null = null[~null[:, ~own].any(axis=1)]
     if not len(null):
         return np.zeros(model.p)
@@ -78,9 +95,9 @@ def _limits(estimate: Estimate, a: int) -> np.ndarray:
             f"Complete separation: {parameter} goes to an end of its domain in every row, so {names} have no "
             f"estimates. Remove covariates from {parameter}, fix it, or add data."
         )
-    cone = np.concatenate(likelihood.each(lambda part: _constraints(part, theta, a, null)))
+    cone = np.concatenate(likelihood.each(lambda part: _constraints(part, theta, a, unit, null)))
     limits = np.zeros(model.p)
-    limits[involved] = _sides(cone, moves[:, involved].T)
+    limits[involved] = _sides(cone / unit, moves[:, involved].T)
     if (limits[involved] == 0).any():
         raise FitError(
             f"Separation: {parameter} goes to an end of its domain in some rows, and the others do not determine "

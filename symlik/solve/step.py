@@ -12,13 +12,14 @@ from symlik.numerics.memory import doubles, int64s, layout, record
 SEARCH = layout(
     """
     p d lapack propose scoring curved projecting patience
-    trial fresh theta sums factor step scale damping spare unit held resting drift marks linear
+    trial fresh theta sums factor step scale damping spare unit held resting drift marks linear stride
     status mode wanted passes iterations idle refusals corrections parked newton definite whole
     """,
-    "rows tolerance first_radius radius length predicted decrement previous marked floor pivot",
+    "rows tolerance first_radius radius length predicted decrement previous marked floor pivot grain",
 )
 
 REACH = 4.0  # units that one step may move a coefficient on a log or logit scale: further lie plateaus
+SLOW = 15  # iterations that an ordinary fit does not need
 _SINGULAR = 1e-14  # a pivot below this share of its diagonal entry is rounding error
 
 
@@ -86,6 +87,31 @@ def _fit_to_radius(address: int, search: Any) -> bool:
 
 
 @inlined
+def _reach(search: Any, j: int) -> float:
+    """How far coefficient j may move, or 0 for any distance. It grows in a long search, as a steep slope needs."""
+    unit = doubles(search.unit)[j]
+    return (
+        max(REACH * unit, abs(doubles(search.theta)[j]) / 2) if search.iterations > SLOW and unit > 0 else REACH * unit
+    )
+
+
+@inlined
+def _hurry(search: Any) -> None:
+    """Lengthen the step of a coefficient that is on its own way to a limit, such as that of a level without events.
+
+    There the gain left falls exponentially, so Newton's step is the same every time.
+    """
+    p, step, stride, unit = search.p, doubles(search.step), doubles(search.stride), doubles(search.unit)
+    for j in range(p):
+        own, slope = step[j], doubles(search.sums + 8)[j]
+        alone = abs(slope + doubles(search.sums + 8 * (1 + p))[place(j, j, p, search.d)] * own) < 0.1 * abs(slope)
+        steady = abs(own - stride[j]) < 0.1 * abs(own) and abs(own) > 0.1 * unit[j] > 0
+        if search.whole and alone and steady and 3e-9 < -slope * own / search.grain < (0.3 if j < search.d else 1e-3):
+            step[j] *= 5
+        stride[j] = own
+
+
+@inlined
 def _correct(address: int, search: Any) -> None:
     """Move a disappointing trial point back to the floor of a curved valley, if that promises to redeem it.
 
@@ -109,7 +135,7 @@ def _correct(address: int, search: Any) -> None:
     gain = doubles(search.sums)[0] - doubles(search.fresh)[0]
     promising &= promise > 0.1 * search.predicted and gain + 3 * promise > 0.25 * search.predicted
     for j in range(p):
-        promising &= unit[j] == 0 or abs(step[j]) < REACH * unit[j]
+        promising &= unit[j] == 0 or abs(step[j]) < _reach(search, j)
     for j in range(p):
         trial[j] += step[j] if promising else 0.0
         step[j] = trial[j] - theta[j]
@@ -129,7 +155,7 @@ def propose(address: int, correcting: int) -> None:
     damped = False
     for j in range(p):
         # Curvature enough that the coefficient alone would stay within reach, which also carries it off a plateau.
-        needed = abs(gradient[j]) / (REACH * unit[j]) - curvature[place(j, j, p, d)] if unit[j] > 0 else 0.0
+        needed = abs(gradient[j]) / _reach(search, j) - curvature[place(j, j, p, d)] if unit[j] > 0 else 0.0
         damping[j] = needed if needed > 0 and not int64s(search.resting)[j] else 0.0
         damped |= damping[j] > 0
         if search.curved and search.mode == SCORING and unit[j] > 0:
@@ -149,7 +175,7 @@ def propose(address: int, correcting: int) -> None:
             clear(search.step, p)
     excess = 1.0
     for j in range(p):
-        excess = max(excess, abs(step[j]) / (1.5 * REACH * unit[j]) if unit[j] > 0 else 0.0)
+        excess = max(excess, abs(step[j]) / (1.5 * _reach(search, j)) if unit[j] > 0 else 0.0)
     if excess > 1:
         search.whole, search.length = False, search.length / excess
         for j in range(p):
@@ -157,3 +183,4 @@ def propose(address: int, correcting: int) -> None:
     search.predicted = (
         -dot(search.sums + 8, search.step, p) - quadratic(search.sums + 8 * (1 + p), p, d, search.step) / 2
     )
+    _hurry(search)

@@ -9,7 +9,7 @@ import numpy as np
 
 from symlik.errors import DataError, listed, unknown
 from symlik.infer.fitted import Fitted
-from symlik.model.table import is_pandas
+from symlik.model.table import is_dask, is_pandas
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -227,6 +227,10 @@ class Fit:
         >>> fit.predict({"x": [3]}).round(6)
         array([8.])
         """
+        if any(map(is_dask, (data, *inputs.values()))):
+            from symlik import partitioned
+
+            return partitioned.predict(self, data, what, inputs)
         from symlik.infer import prediction
 
         return prediction.predict(self._fitted, *prediction.rows_for(self._fitted, data, inputs), what)

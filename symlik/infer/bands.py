@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
@@ -10,7 +11,7 @@ from symlik.distribution import functions
 from symlik.infer.fitted import Fitted
 from symlik.infer.profile import Profiler
 from symlik.infer.quantities import Quantity, differences, linear
-from symlik.infer.targets import Target
+from symlik.infer.targets import Tail, Target
 from symlik.model.plan import CHAINED
 from symlik.model.structure import as_slice, take, unit_free
 from symlik.model.sweep import Sweep
@@ -26,10 +27,8 @@ def pieces(sweep: Sweep, width: int) -> Iterator[tuple[slice, Sweep]]:
     length = max(256, _PIECE // width)
     for first in range(0, sweep.n, length):
         run = slice(first, min(sweep.n, first + length))
-        yield (
-            run,
-            sweep if length >= sweep.n else Sweep(sweep.model, sweep.basis, take(sweep.rows, run), run.stop - first),
-        )
+        whole = length >= sweep.n
+        yield run, sweep if whole else Sweep(sweep.model, sweep.basis, take(sweep.rows, run), run.stop - first)
 
 
 class Linearised:
@@ -55,37 +54,37 @@ class Linearised:
             headings.append(heading)
         if target.parameter is not None:
             self.psi, self.slopes = np.broadcast_to(self.eta[target.parameter], rows.n), np.ones((1, 1))
-            self.steps = (
-                _steps(target, self.used, self.psi[None], self._se(variances, rows.n))
-                if model.predictors[target.parameter].curve
-                else None
-            )
-            self.whole = self.whitened[0]
+            self.steps = np.empty((0, rows.n))
+            whole = self.whitened[0]
         else:
             points = np.array([np.broadcast_to(values, rows.n) for values in self.eta])
-            self.steps = _steps(target, self.used, points, self._se(variances, rows.n))
+            self.steps = _steps(target, points, self._se(variances, rows.n))
             if target.noise:
-                points, self.steps = (
-                    np.vstack([points, np.zeros(rows.n)]),
-                    np.vstack([self.steps, np.full(rows.n, _STEP)]),
-                )
+                points = np.vstack([points, np.zeros(rows.n)])
+                self.steps = np.vstack([self.steps, np.full(rows.n, _STEP)])
             self.psi, self.slopes, _ = differences(lambda at: target.psi(rows.known, at), points, self.steps, False)
-            self.whole = sum(slope * each for slope, each in zip(self.slopes, self.whitened, strict=False))
+            whole = sum(slope * each for slope, each in zip(self.slopes, self.whitened, strict=False))
         own = sum(slope**2 * each for slope, each in zip(self.slopes, variances, strict=False))
-        self.se = np.broadcast_to(np.sqrt(np.einsum("jn,jn->n", self.whole, self.whole) + own), rows.n)
+        self.se = np.broadcast_to(np.sqrt(np.einsum("jn,jn->n", whole, whole) + own), rows.n)
         self.limit = np.zeros(rows.n)  # the side to which psi runs off at the estimate
+        self.irregular = np.False_  # whether the delta method fails
         if fitted.boundary.any():
             heading = sum(slope * each for slope, each in zip(self.slopes, headings, strict=False))
             self.limit += np.where(abs(heading) > 1e-2 * (target.unit or abs(self.psi)), np.sign(heading), 0)
+            # A count's quantile stands still at a limit of its first parameter, though it is no better known for that.
+            self.irregular = (self.limit != 0) | (target.counted & (abs(headings[0]) > 1e-2))
+            for a in self.used if fitted.estimate.pinned.any() else ():
+                reach, eta = target.code.parameters[a].predictors, self.eta[a]
+                self.irregular |= np.minimum(eta - reach.low, reach.high - eta) < 1e-6 * (np.max(abs(eta)) or 1)
 
     def _se(self, variances: list[np.ndarray], n: int) -> np.ndarray:
         pairs = zip(self.whitened, variances, strict=True)
         return np.sqrt([np.broadcast_to(np.einsum("jn,jn->n", each, each) + own, n) for each, own in pairs])
 
 
-def _steps(target: Target, used: list[int], eta: np.ndarray, se: np.ndarray) -> np.ndarray:
+def _steps(target: Target, eta: np.ndarray, se: np.ndarray) -> np.ndarray:
     """Steps in the predictors for differences of psi."""
-    free = np.array([[unit_free(target.code.parameters[a])] for a in used])
+    free = np.array([[unit_free(parameter)] for parameter in target.code.parameters])
     steps = _STEP * np.where(se > 0, np.where(free, np.minimum(se, 1), se), 1e-3 * abs(eta) + 1e-100)
     return np.maximum(steps, 1e-10 * abs(eta))
 
@@ -96,7 +95,7 @@ def wald(fitted: Fitted, sweep: Sweep, target: Target, multiple: float) -> np.nd
     width = (sweep.p - sweep.d + 1) * (1 if target.parameter is not None else len(fitted.model.predictors))
     for run, rows in tracked(pieces(sweep, width), "Predicting"):
         near = Linearised(fitted, rows, target)
-        se = np.where(near.limit == 0, near.se, np.nan) if fitted.boundary.any() else near.se
+        se = np.where(near.irregular, np.nan, near.se) if fitted.boundary.any() else near.se
         if target.noise:
             scores = sides * np.sqrt(1 + (se / near.slopes[-1]) ** 2)
             ends[:, run] = functions.quantile(target.code, ndtr(scores), rows.known, near.eta)
@@ -126,32 +125,56 @@ def distinct_rows(fitted: Fitted, sweep: Sweep, target: Target) -> tuple[np.ndar
     return first, kind
 
 
-def profiled(profiler: Profiler, sweep: Sweep, target: Target, cutoff: float) -> Iterator[list[float]]:
-    """The ends of each row's interval in turn, as values of psi."""
-    fitted, name = profiler.fitted, f"the prediction of {target.what}"
-    theta, a = fitted.estimate.theta, target.parameter
-    for _, rows in pieces(sweep, 64 * (sweep.p - sweep.d + 1)):
-        near = Linearised(fitted, rows, target)
-        jacobians = [rows.jacobian(theta, b) for b in near.used]
-        for i in range(rows.n):
-            entries = [slice(*each.indptr[i : i + 2]) for each in jacobians]
-            if near.steps is None and a is not None:
-                weights = np.bincount(jacobians[0].indices[entries[0]], jacobians[0].data[entries[0]], sweep.p)
-                weights[fitted.basis.aliased] = 0
-                quantity = linear(name, weights, float(near.psi[i] - weights @ theta))
-            else:
-                curved = [bool(fitted.model.predictors[b].curve) for b in near.used]
-                touched = zip(jacobians, entries, curved, strict=True)
-                own = np.unique(np.concatenate([j.indices[at][(j.data[at] != 0) | bent] for j, at, bent in touched]))
-                assert near.steps is not None
-                quantity = _nonlinear(name, rows.subset(np.array([i])), target, own.astype(np.intp), near.steps[:, i])
-            known = [np.broadcast_to(values, rows.n)[i] for values in rows.known]
-            report = lambda psi, known=known: float(target.report(known, psi))  # noqa: E731
-            quantity = quantity._replace(report=report, unit=target.unit, limit=float(near.limit[i]))
-            if quantity.limit or near.se[i] != 0 or target.noise:
-                yield profiler.ends(quantity, cutoff) if near.psi[i] < math.inf else [math.nan, near.psi[i]]
-            else:  # as a curve is at a point that it passes through whatever its coefficients
-                yield [near.psi[i]] * 2
+def profiled(profiler: Profiler, rows: Sweep, target: Target, cutoff: float) -> Iterator[list[float]]:
+    """The ends of each row's interval in turn, as values of psi. The rows are few."""
+    if target.counted:
+        guesses = wald(profiler.fitted, rows, target, math.sqrt(cutoff))
+        for i, guess in enumerate(guesses.T):
+            row = rows.subset(np.array([i]))
+            ends = [_count_end(profiler, row, target, cutoff, side, at) for side, at in zip((-1, 1), guess, strict=True)]
+            yield target.forward(np.array(ends)).tolist()
+    else:
+        for quantity, psi in _quantities(profiler.fitted, rows, target):
+            # An infinite mean says nothing of where the finite ones begin.
+            yield profiler.ends(quantity, cutoff) if psi < math.inf else [math.nan, psi]
+
+
+def _count_end(profiler: Profiler, row: Sweep, target: Target, cutoff: float, side: int, guess: float) -> float:
+    """The least count whose cdf reaches the probability: anywhere in the region for the lower end, everywhere for the upper."""
+
+    def reaches(count: float) -> bool:
+        ((quantity, _),) = _quantities(profiler.fitted, row, Tail(target, count))
+        return profiler.ends(quantity, cutoff, [-side])[0] >= 0
+
+    low, high = (float(np.ravel(end)[0]) for end in functions.support(target.code, row.known, row.predictors(profiler.theta[: row.p])))
+    if not target.noise and target.what in (0, 1):
+        return high if target.what else low
+    short, count, stride = low - 1, guess if low <= guess < math.inf else low, 1.0
+    while high - short > 1:
+        count = min(max(count, short + 1), high - 1)
+        if count > 2**53:
+            return math.inf
+        short, high, onward = (short, count, -stride) if reaches(count) else (count, high, stride)
+        count, stride = count + onward if short < count + onward < high else (short + high) // 2, 2 * stride
+    return high
+
+
+def _quantities(fitted: Fitted, rows: Sweep, target: Target) -> Iterator[tuple[Quantity, float]]:
+    """Each row's psi as a function of the coefficients, and its estimate."""
+    theta, near, name = fitted.estimate.theta, Linearised(fitted, rows, target), f"the prediction of {target.what}"
+    jacobians = [rows.jacobian(theta, a) for a in near.used]
+    curved = [bool(fitted.model.predictors[a].curve) for a in near.used]
+    for i in range(rows.n):
+        entries = [(each.indices[slice(*each.indptr[i : i + 2])], each.data[slice(*each.indptr[i : i + 2])]) for each in jacobians]
+        if target.parameter is not None and not curved[0]:
+            weights = np.bincount(*entries[0], minlength=rows.p) * ~fitted.basis.aliased
+            quantity = linear(name, weights, float(near.psi[i] - weights @ theta))
+        else:
+            touched = [places[(values != 0) | bent] for (places, values), bent in zip(entries, curved, strict=True)]
+            own = np.unique(np.concatenate(touched)).astype(np.intp)
+            quantity = _nonlinear(name, rows.subset(np.array([i])), target, own, near.steps[:, i])
+        report = partial(target.report, [np.broadcast_to(values, rows.n)[i] for values in rows.known])
+        yield quantity._replace(report=report, unit=target.unit, limit=float(near.limit[i])), float(near.psi[i])  # type: ignore[arg-type]
 
 
 def _nonlinear(name: str, row: Sweep, target: Target, own: np.ndarray, steps: np.ndarray) -> Quantity:

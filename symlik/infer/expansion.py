@@ -31,16 +31,15 @@ def profile_ends(fitted: Fitted, sweep: Sweep, target: Target, cutoff: float) ->
     if sweep.n >= max(_FROM_ROWS, 10 * sweep.p) and sweep.p <= _LARGEST and not fitted.boundary.any():
         with np.errstate(all="ignore"):
             ends, doubt = _expanded(fitted, sweep, target, math.sqrt(cutoff))
-        order = np.argsort(-np.nan_to_num(doubt, nan=np.inf), kind="stable")
-    agreed = 0
-    for row, exact in zip(
-        order, tracked(_in_order(profiler, sweep, target, cutoff, order), "Profiling", sweep.n), strict=False
-    ):
-        error = (
-            max(abs(ends[0, row] - exact[0]), abs(ends[1, row] - exact[1])) if math.isfinite(ends[0, row]) else math.inf
-        )
-        agreed = agreed + 1 if error <= _AGREEMENT * (exact[1] - exact[0]) < math.inf else 0
-        ends[:, row] = exact
+        order = np.argsort(-np.where(np.isfinite(ends).all(axis=0) & (doubt >= 0), doubt, np.inf), kind="stable")
+    agreed, found = 0, tracked(_in_order(profiler, sweep, target, cutoff, order), "Profiling", sweep.n)
+    for row, exact in zip(order, found, strict=False):
+        (low, high), (lower, upper), ends[:, row] = ends[:, row].tolist(), exact, exact
+        close = abs(low - lower) <= _AGREEMENT * (upper - lower) >= abs(high - upper) and upper - lower < math.inf
+        if target.counted:
+            known = [np.broadcast_to(values, sweep.n)[row] for values in sweep.known]
+            close = np.array_equal(*target.report(known, np.array([[low, high], exact])))
+        agreed = agreed + 1 if close else 0
         if agreed >= _WITNESSES:
             break
     return ends

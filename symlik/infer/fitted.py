@@ -30,6 +30,7 @@ class Fitted:
         stored = self.basis.to_user(self.model, estimate.theta)
         values, slopes = natural(self.model, stored, estimate.limits)
         self.aliased, self.boundary = self.basis.aliased[order], ((estimate.limits != 0) | estimate.pinned)[order]
+        self.irregular = self.aliased | self.boundary | estimate.sharp[order]  # no normal approximation holds
         self.values, self.slopes, self.linked = values[order], slopes[order], stored[order]
         self.values[self.aliased] = np.nan
 
@@ -110,7 +111,7 @@ class Fitted:
         root, leading = self.estimate.root
         variances = np.square(self.basis.to_user(self.model, root)).sum(axis=0)
         variances[: len(leading)] += leading
-        return np.where(self.aliased | self.boundary, np.nan, np.sqrt(variances[self.model.order]))
+        return np.where(self.irregular, np.nan, np.sqrt(variances[self.model.order]))
 
     @property
     def se(self) -> np.ndarray:
@@ -120,7 +121,7 @@ class Fitted:
         """A covariance of the stored coefficients, as one of the user's."""
         model, basis = self.model, self.basis
         mapped = basis.to_user(model, basis.to_user(model, stored_covariance).T)[np.ix_(model.order, model.order)]
-        slopes = np.where(self.aliased | self.boundary, np.nan, self.slopes if scale == "natural" else 1.0)
+        slopes = np.where(self.irregular, np.nan, self.slopes if scale == "natural" else 1.0)
         return (mapped + mapped.T) / 2 * slopes * slopes[:, None]
 
 

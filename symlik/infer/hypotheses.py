@@ -25,6 +25,9 @@ class Test(NamedTuple):
     pvalue: float
     reference: str
 
+    def __repr__(self) -> str:
+        return f"Test(statistic={self.statistic:.5g}, df={self.df}, pvalue={self.pvalue:.4g}, reference={self.reference!r})"
+
 
 def _null(fitted: Fitted, null: Hypothesis) -> tuple[list[Quantity], list[float]]:
     values = dict(null.items()) if hasattr(null, "items") else dict.fromkeys(chosen(fitted, null), 0.0)

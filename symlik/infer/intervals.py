@@ -78,7 +78,7 @@ def linearised(fitted: Fitted, quantity: Quantity) -> tuple[float, np.ndarray]:
     psi, slopes, _ = quantity.derivatives(fitted.estimate.theta)
     gradient = np.zeros(fitted.model.p)
     gradient[quantity.support] = slopes
-    if fitted.boundary[[fitted.places[name] for name in quantity.uses]].any():
+    if fitted.irregular[[fitted.places[name] for name in quantity.uses]].any():
         gradient[:] = np.nan
     if quantity.linear:
         return psi, gradient

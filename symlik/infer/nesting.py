@@ -144,9 +144,13 @@ def _warn_irregular() -> None:
 
 
 def _curve_starts(fitted: Fitted) -> dict[str, float]:
-    curved = {name for predictor in fitted.model.predictors if predictor.curve for name in predictor.names}
-    values = fitted.natural(fitted.linked)
-    return {name: float(value) for name, value in zip(fitted.model.names, values, strict=True) if name in curved}
+    """A curve's estimates, drawn in from any limit. Grouped coefficients need a start under their own name as well."""
+    starts, units = {}, fitted.basis.units[fitted.model.order]
+    values = fitted.natural(np.where(fitted.boundary & (units > 0), np.clip(fitted.linked, -5, 5), fitted.linked))
+    for predictor in fitted.model.predictors:
+        for name in predictor.names if predictor.curve else ():
+            starts[name] = starts[name.partition("[")[0]] = float(values[fitted.places[name]])
+    return starts
 
 
 def _expected(fitted: Fitted, size: int) -> _Expected:

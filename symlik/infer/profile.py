@@ -63,9 +63,11 @@ class Profiler:
         free = [predictor for predictor in fitted.model.predictors if predictor.names]
         self._rough = len(free) > 2 or any(predictor.curve for predictor in free)
         shaped = [name for predictor in free if not predictor.linear for name in predictor.names]
+        self._pinned = bool(estimate.pinned.any())
+        self._doubtful = self._rough or (fitted.boundary.any() and not self._pinned)
         self._tangent, self._scant = None, len(free) > 2 and fitted.nobs < 8 * len(free)
         at_limit = fitted.boundary.any() and fitted.boundary[[fitted.places[name] for name in shaped]].any()
-        if not estimate.pinned.any() and not (self._rough and at_limit):
+        if not self._pinned and not (self._rough and at_limit):
             drift = np.concatenate([estimate.drift, extra])
             bends = arrow.diagonal(self._anchor[1][1 + len(drift) :], self.objective.p, self.objective.d)
             spent = (drift != 0) & (units > 0) & (abs(bends) * units**2 < VANISHED)
@@ -120,21 +122,20 @@ class Profiler:
             penalised.known, theta = start.anchor, start.anchor[0]
         else:
             theta = start
-        search = descend(penalised, theta, self._settings, self.fitted.nobs)
-        anchor = penalised.known
-        if not _settled(search) and self._restricted:
+        search = None if self._pinned else descend(penalised, theta, self._settings, self.fitted.nobs)
+        if search is None or (self._restricted and not _settled(search)):
             search = descend_to_edge(penalised, theta, self._settings)[0]
-            anchor = search.theta, self.objective.sums(search.theta, EXACT)
         if not math.isfinite(search.value):
             return None
         psi = np.array([quantity.derivatives(search.theta)[0] for quantity in quantities])
-        miss = (centres - psi) / tau
+        miss, anchor = (centres - psi) / tau, penalised.known
         # A search that gives up on a long ridge has still come close to its top, provided that it has got there.
         if not _settled(search) and not miss @ miss < 1:
             return None
-        if not np.isfinite(anchor[1]).all() or not _settled(search):
-            anchor = search.theta, self.objective.sums(search.theta, EXACT)
-        return Point(psi, search.value - miss @ miss / 2 - self._least, miss / tau, search.theta, anchor)
+        if not np.array_equal(anchor[0], search.theta):
+            anchor = search.theta.copy(), self.objective.sums(search.theta, EXACT)
+        drop = float(anchor[1][0]) - self._least
+        return Point(psi, drop, miss / tau, anchor[0], anchor) if math.isfinite(drop) else None
 
     def _rivalled(
         self, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray, point: Point | None
@@ -182,7 +183,7 @@ class Profiler:
             return found
         sizes = [min(se or math.inf, each.unit or math.inf) for se, each in zip(spreads, quantities, strict=True)]
         tau = _SOFTNESS * np.maximum(abs(targets - point.psi), np.where(np.isfinite(sizes), sizes, 1.0))
-        share, pull, doubtful = 1.0, point.slope, self._rough or self.fitted.boundary.any()
+        share, pull, doubtful = 1.0, point.slope, self._doubtful
         if point.drop == 0 and any(each.limit for each in quantities):  # its distance from a plateau says nothing
             tau = _SOFTNESS * np.array([each.unit or abs(at) or 1.0 for each, at in zip(quantities, targets, strict=True)])
         for _ in range(60):
@@ -210,17 +211,20 @@ class Profiler:
         low, high = (quantity.report(end) for end in self.ends(quantity, cutoff))
         return (high, low) if high < low else (low, high)
 
-    def ends(self, quantity: Quantity, cutoff: float) -> list[float]:
+    def ends(self, quantity: Quantity, cutoff: float, sides: Sequence[int] = (-1, 1)) -> list[float]:
         """The same as values of psi, which are infinite where a side is open."""
         origin, spread, covariances = self.normal(quantity)
         if not len(quantity.support) or not math.isfinite(origin):
-            return [origin, origin]
-        tangent, quick = (self if quantity.linear else self._with_room([quantity]))._quick([quantity]), [None, None]
+            return [origin] * len(sides)
+        if not (spread or self.fitted.boundary.any() or np.any(quantity.derivatives(self.theta)[2])):
+            return [origin] * len(sides)  # as a curve is at a point that it passes through whatever its coefficients
+        tangent = (self if quantity.linear else self._with_room([quantity]))._quick([quantity])
+        quick: list[float | None] = [None] * len(sides)
         if tangent and 0 < spread < math.inf:
-            quick = tangent.ends(quantity, origin, covariances / spread, spread, math.sqrt(cutoff))  # type: ignore[assignment]
+            quick = tangent.ends(quantity, origin, covariances / spread, spread, math.sqrt(cutoff), sides)
         return [
             self._with_room([quantity])._searched_end(quantity, side, cutoff) if end is None else end
-            for side, end in zip((-1, 1), quick, strict=True)
+            for side, end in zip(sides, quick, strict=True)
         ]
 
     def _foothold(self, quantity: Quantity, side: int, cutoff: float) -> Point | None:
@@ -247,7 +251,6 @@ class Profiler:
         first = min(goal * spread or math.inf, (1 if foothold else 4) * quantity.unit or math.inf)
         first = first if first < math.inf else abs(origin) / 2 or 1.0
         inside, outside, latest, distance, scale, failed = top, math.inf, top, first, first, False
-        doubtful = self._rough or self.fitted.boundary.any()
         for _ in range(150):
             reach = side * (inside.psi[0] - origin)
             if outside - reach <= 1e-7 * max(reach, first) or not distance > 0:
@@ -256,7 +259,7 @@ class Profiler:
             pull = side * cutoff / first if latest.slope[0] == 0 and latest is top else latest.slope[0]
             aim = [quantity], np.array([origin + side * distance + tau**2 * pull]), np.array([tau])
             point = self._solve(*aim, latest)
-            if doubtful and (point is None or 2 * point.drop > 0.999 * cutoff):
+            if self._doubtful and (point is None or 2 * point.drop > 0.999 * cutoff):
                 point, beaten = self._rivalled(*aim, point), point
                 outside = outside if point is beaten else math.inf  # what was outside may not be, on this branch
             if point is None:

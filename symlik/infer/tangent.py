@@ -112,17 +112,18 @@ class Tangent:
         return (step / excess, length / excess) if excess > 1 else (step, length)
 
     def ends(
-        self, quantity: Quantity, origin: float, direction: np.ndarray, spread: float, goal: float
+        self, quantity: Quantity, origin: float, direction: np.ndarray, spread: float, goal: float, sides: Sequence[int]
     ) -> list[float | None]:
         """Where the root of twice the drop is `goal`. `direction` moves the coefficients as psi rises by `spread`."""
+        leap, miss, ends = self._shortened(goal * direction, 0)[0], np.zeros(len(direction)), []
         with np.errstate(all="ignore"):
-            leap = self._shortened(goal * direction, 0)[0]
-            upper, reached = self._end(quantity, origin, 1, spread, goal, leap)
-            # What the normal approximation missed on one side is mostly even, so it is missed on the other as well.
-            miss = reached - leap
-            even = upper is not None and abs(upper - origin - goal * spread) < 0.3 * goal * spread
-            lower = self._end(quantity, origin, -1, spread, goal, miss - leap if even else -leap)[0]
-        return [lower, upper]
+            for side in sides:
+                end, reached = self._end(quantity, origin, side, spread, goal, side * leap + miss)
+                ends.append(end)
+                # What the normal approximation missed on one side is mostly even, so it is missed on the other too.
+                if end is not None and abs(end - origin - side * goal * spread) < 0.3 * goal * spread:
+                    miss = reached - side * leap
+        return ends
 
     def _end(
         self, quantity: Quantity, origin: float, side: int, spread: float, goal: float, step: np.ndarray

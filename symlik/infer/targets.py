@@ -11,7 +11,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit, ndtr, ndtri
 
 from symlik.contract import FamilyCode
 from symlik.declare.domains import Interval
@@ -82,8 +82,8 @@ class Target:
         self.is_quantile, response = self.noise or is_probability(what), code.response
         self.parameter = None if self.noise else proportional_parameter(code, what)
         domain = Interval(0) if what == "variance" else Interval(response.low, response.high)
-        self._counted = self.is_quantile and response.discrete
-        self._forward, self._back = _scales(Interval(response.low - 1) if self._counted else domain)
+        self.counted = self.is_quantile and response.discrete
+        self.forward, self._back = _scales(Interval(response.low - 1) if self.counted else domain)
         self.unit = float(
             domain.low > -math.inf if self.parameter is None else unit_free(code.parameters[self.parameter])
         )
@@ -94,14 +94,14 @@ class Target:
             return np.asarray(points[self.parameter])
         with np.errstate(all="ignore"):
             if not self.is_quantile:
-                return self._forward(self.value(known, list(points)))
+                return self.forward(self.value(known, list(points)))
             eta = list(points[: len(self.code.parameters)])
             q = ndtr(points[-1]) if self.noise else np.array(float(self.what))
             y = functions.quantile(self.code, q, known, eta)
-            if self._counted:  # spread each mass evenly over the unit below it
+            if self.counted:  # spread each mass evenly over the unit below it
                 above, below = (functions.cdf(self.code, y - back, known, eta) for back in (0, 1))
                 y = y - (above - q) / (above - below)
-            return self._forward(y)
+            return self.forward(y)
 
     def report(self, known: list[Any], psi: Any) -> np.ndarray:
         """From psi, whose last axis runs over the rows, to the prediction."""
@@ -113,7 +113,21 @@ class Target:
             return from_link(code, a, psi) * (self.value(known, eta) / from_link(code, a, eta[a]))
         with np.errstate(over="ignore"):
             values = self._back(psi)
-        if not self._counted:
+        if not self.counted:
             return values
         low, high = functions.support(code, known, [values[0] for values in _ordinary(code)])
         return np.clip(np.ceil(values - 1e-9), low, high) + 0.0
+
+
+class Tail(Target):
+    """How far a count's cdf exceeds a quantile's probability, in normal scores. Unlike the quantile, it is smooth."""
+
+    def __init__(self, quantile: Target, count: float) -> None:
+        vars(self).update(vars(quantile))
+        self.count, self.counted, self.unit = count, False, 1.0
+
+    def psi(self, known: list[Any], points: Any) -> np.ndarray:
+        eta = list(points[: len(self.code.parameters)])
+        below, above = (tail(self.code, self.count, known, eta) for tail in (functions.cdf, functions.sf))
+        score = np.where(below < above, 1, -1) * ndtri(np.maximum(np.minimum(below, above), 1e-300))
+        return score - (points[-1] if self.noise else ndtri(float(self.what)))

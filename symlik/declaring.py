@@ -10,7 +10,7 @@ from typing import Any, overload
 from symlik import limits
 from symlik.declare.links import Link, default_link, link_name
 from symlik.derive import combinators
-from symlik.derive.checks import check_form, check_numbers
+from symlik.derive.checks import check_form, check_numbers, with_point_masses
 from symlik.derive.declaration import Declaration, LinkFormula
 from symlik.derive.reading import link_formula, read
 from symlik.derive.text import from_text, to_text
@@ -56,7 +56,7 @@ def family(
 
     def declare(function: Function) -> Family:
         with DERIVING:
-            declaration = read(function, cdf, scope)
+            declaration = with_point_masses(read(function, cdf, scope))
             starts = {} if start is None or callable(start) else _starts(declaration, start)
             declared = _family(replace(declaration, links=_links(declaration, links or {}), starts=starts))
         declared.guess = start if callable(start) else None

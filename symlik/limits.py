@@ -2,6 +2,7 @@
 
 PARAMETERS = 24  # of one family; the Hessian's entries grow with its square
 DENSITY_SIZE = 2000  # symbols, numbers and operations in a density, a cdf or a link
+SUM_TERMS = 100  # of a Sum in a density, which is written out
 DEPTH = 60  # levels of nesting in one of those, or in a curve
 CURVE_LENGTH = 5000  # characters
 CURVE_SIZE = 600  # names, numbers and operations

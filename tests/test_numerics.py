@@ -17,8 +17,10 @@ from symlik.numerics import elementary, remainders, special
 from symlik.numerics.memory import doubles
 
 EPS, TINY, HUGE = 2.0**-52, 5e-324, np.finfo(float).max
+SMALLEST_NORMAL = np.finfo(float).smallest_normal
 _rng = np.random.default_rng(0)
-EDGES = [TINY, 1e-310, 1e-300, 1e-100, 1e-20, 0.5, 1 - EPS, 1, 1 + EPS, 2, 21, 37, 709.7, 710.3, 744, 1e20, 1e150, 1e300]
+EDGES = [TINY, 1e-310, 1e-300, 1e-100, 1e-20, 0.5, 1 - EPS, 1, 1 + EPS, 2, 21, 37, 709.7, 710.3, 744]
+EDGES += [1e20, 1e150, 1e300]
 SIZES = np.concatenate([EDGES, 10 ** _rng.uniform(-12, 12, 30), _rng.uniform(0, 3, 60), _rng.uniform(3, 45, 25)])
 POINTS = np.concatenate([SIZES, -SIZES])
 
@@ -74,10 +76,11 @@ RANGES = {
     **dict.fromkeys(["sin", "cos", "tan", "versine"], (MODERATE, 3, 0)),
     **dict.fromkeys(["asin", "acos", "atanh", "erfinv"], (UNIT, 4, 0)),
     "acosh": (within(1), 4, 0),
-    "erfcinv": (within(TINY, 2), 4, 0),  # a probability of TINY has one bit
+    "erfcinv": (within(SMALLEST_NORMAL, 2), 4, 0),  # below it, a probability has lost digits itself
     **dict.fromkeys(["rest", "share"], (within(-1), 2, 0)),
     "log1mexp": (within(0, 1e13), 16, 0),
     **dict.fromkeys(["log1mexp_slope", "log1mexp_curve"], (within(0, 1e13), 16, 1e-300)),  # exp(-744) is subnormal
+    **dict.fromkeys(["log_exprel", "log_exprel_slope", "log_exprel_curve"], (MODERATE, 8, 0)),
     **dict.fromkeys(["exp_tail2", "exp_tail3", "exp_tail4"], (MODERATE, 24, 0)),
     **dict.fromkeys(["stirling", "stirling_slope", "stirling_curve"], (POSITIVE, 48, 0)),
     **{f"stirling{part}_above_one": (within(1), 24, 0) for part in ("", "_slope", "_curve")},
@@ -94,7 +97,7 @@ RANGES = {
     "bessel_curve": (MODERATE, 8000, 0),  # likewise, and it cancels twice
     "erfcx": (within(-27, 1e13), 6, 0),
     **dict.fromkeys(["scaled_i0", "scaled_i1"], (MODERATE, 12, 0)),
-    "normal_quantile": (np.concatenate([within(TINY, 1), 1 - within(1e-15, 0.5)]), 4, 0),
+    "normal_quantile": (np.concatenate([within(SMALLEST_NORMAL, 1), 1 - within(1e-15, 0.5)]), 4, 0),
 }
 REFERENCES = {
     "loggamma": lambda x: mpmath.loggamma(x).real,

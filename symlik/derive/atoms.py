@@ -34,6 +34,16 @@ def size(expr: sympy.Basic, most: int = 10_000) -> int:
     return count
 
 
+def distinct_parts(expr: sympy.Basic) -> set[sympy.Basic]:
+    """Its distinct subexpressions. SymPy's own walks visit a shared one again each time, which can take for ever."""
+    pending, found = [expr], set()
+    while pending:
+        if (part := pending.pop()) not in found:
+            found.add(part)
+            pending.extend(part.args)
+    return found
+
+
 def expandable(expr: sympy.Expr) -> bool:
     """Whether multiplying the expression out, or factoring it, is sure to be quick."""
 

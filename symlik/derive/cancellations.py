@@ -20,16 +20,13 @@ from symlik.derive.gamma_functions import (
     StirlingAboveOne,
 )
 from symlik.derive.rewriting import Rewriter, distributed
+from symlik.derive.special_functions import LogI0, LogPhi, LogScaledI0, LogScaledPhi
 from symlik.derive.stable_functions import (
     Expm1,
     ExpTail2,
     Log1mexp,
     Log1p,
     LogAddExp,
-    LogI0,
-    LogPhi,
-    LogScaledI0,
-    LogScaledPhi,
     Times,
     Versine,
     exponent_of,
@@ -88,7 +85,7 @@ class LogSum:
             addends.append(term)
         return Add(*addends)
 
-    def _weighted(self, total: Expr, kind: type) -> list[tuple[Expr, Expr]]:
+    def _weighted(self, total: Expr, kind: type[sp.Function]) -> list[tuple[Expr, Expr]]:
         """The weight and the argument of each term that is a multiple of one kind of function."""
         pairs = ((term, factor) for term in Add.make_args(total) for factor in Mul.make_args(term))
         return [(term / factor, factor.args[0]) for term, factor in pairs if isinstance(factor, kind)]
@@ -166,7 +163,7 @@ class LogSum:
         """log(gamma(a + d)) - log(gamma(a)), where a can grow while d stays."""
         for (weight, top), (opposite, a) in permutations(self._weighted(total, LogGamma), 2):
             d = top - a
-            grows = a.free_symbols - d.free_symbols - self._data
+            grows = a.free_symbols - d.free_symbols - (self._data if self._is_data(d) else set())
             if weight == -opposite and grows and self._ranges.sign(d) == 1:
                 ratio = (top - S.Half) * Log1p(d / a) + d * self._rewriter.log(a) - d
                 ratio += self._remainder(top) - self._remainder(a)

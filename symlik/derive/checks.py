@@ -1,8 +1,10 @@
 """What a declaration must meet before anything is derived from it."""
 
+import contextlib
 import keyword
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -60,6 +62,22 @@ def check_numbers(declaration: Declaration) -> None:
         _require_identified(density, sound)
         if declaration.cdf is not None:
             _require_matching_cdf(density, sound)
+
+
+def with_point_masses(declaration: Declaration) -> Declaration:
+    """Read a continuous density's branches for Eq(y, number) as probabilities, if only that makes its mass 1."""
+    equations = (each for each in declaration.density.atoms(sympy.Eq) if declaration.y in each.args)
+    response = declaration.response
+    numbers = {float(side) for each in equations for side in each.args if side.is_number}
+    places = sorted(at for at in numbers if response.low <= at <= response.high)
+    if response.discrete or not places:
+        return declaration
+    closed = response.closed or bool({response.low, response.high} & numbers)
+    for reading in (declaration, replace(declaration, masses=tuple(places), response=replace(response, closed=closed))):
+        with contextlib.suppress(DeclarationError):
+            _require_unit_mass(Density(reading))
+            return reading
+    return declaration
 
 
 def _points(declaration: Declaration) -> Iterator[Point]:

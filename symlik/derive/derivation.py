@@ -17,6 +17,8 @@ from symlik.derive.probes import probes
 from symlik.derive.tidy import oriented, tidy
 
 _LARGEST_TIDIED = 250  # nodes; a larger derivative takes long to factor, and reads no better
+_LARGEST_SHOWN = 900  # nodes of the log density, times the Hessian's entries
+_NUMERICAL = "no closed form: computed numerically"
 
 
 class Symbols(tuple[sympy.Symbol, ...]):
@@ -163,23 +165,22 @@ class Derivation:
 
         def information(i: int, j: int) -> sympy.Expr | str:
             entry = closed[parameters[j], parameters[i]]
-            return entry.value if entry else "no closed form: computed numerically"
+            return entry.value if entry else _NUMERICAL
 
+        # Past that size nobody reads them, and SymPy takes minutes to find and print them.
+        shown = size(self._log) * len(pairs) <= _LARGEST_SHOWN
+        scores = [Line("U", (a,), self.score[i]) for i, a in enumerate(parameters)] if shown else []
+        bends = [Line("H", (parameters[i], parameters[j]), self.hessian[i, j]) for i, j in pairs] if shown else []
+        entries = [Line("I", (parameters[i], parameters[j]), information(i, j)) for i, j in pairs]
+        if not any(closed.values()):
+            entries = [Line("I", (), _NUMERICAL)]
         domains = "; ".join(f"{symbol} in {declaration.domains[symbol]}" for symbol in self.symbols)
         needs = ", ".join(map(str, self.conditions))
         sections = [
             Section(f"{self.name}: {domains}", [Line("density", (), self.density), Line("nll", (), self.nll)]),
-            Section(
-                "Score (gradient of the log density)",
-                [Line("U", (a,), self.score[i]) for i, a in enumerate(parameters)],
-            ),
-            Section(
-                "Hessian of the nll", [Line("H", (parameters[i], parameters[j]), self.hessian[i, j]) for i, j in pairs]
-            ),
-            Section(
-                "Expected information" + (f", where {needs}" if needs else ""),
-                [Line("I", (parameters[i], parameters[j]), information(i, j)) for i, j in pairs],
-            ),
+            Section("Score (gradient of the log density)", scores or [Line("U", (), "too long to show: see .score")]),
+            Section("Hessian of the nll", bends or [Line("H", (), "too long to show: see .hessian")]),
+            Section("Expected information" + (f", where {needs}" if needs else ""), entries),
             Section(
                 "Maximum-likelihood estimates",
                 [Line("", (self.symbols[name],), value) for name, value in self.mle.items()],

@@ -67,6 +67,10 @@ def _apply(node: Any, walk: Callable[[sympy.Basic], Any]) -> Any:
         for branch, condition in reversed(node.args):
             value = np.where(walk(condition), walk(branch), value)
         return value
+    if isinstance(node, sympy.log) and node.args[0].is_Rational:  # of a factorial, say, which float64 cannot hold
+        return np.float64(node.evalf() if node.args[0] > 0 else math.nan)
+    if node.is_Add and (tail := _with_erfc(node, walk)) is not None:
+        return tail
     args, name = [walk(arg) for arg in node.args], type(node).__name__
     if node.is_Pow:
         return np.power(*args)
@@ -81,7 +85,24 @@ def _apply(node: Any, walk: Callable[[sympy.Basic], Any]) -> Any:
         return _NUMPY[name](*args)
     if name == "besseli" and node.args[0] == 0:
         return np.i0(args[1])
-    return np.vectorize(functools.partial(_scalar, type(node)), otypes=[float])(*args)
+    return _elementwise(type(node), *args)
+
+
+def _with_erfc(total: sympy.Expr, walk: Callable[[sympy.Basic], Any]) -> Any:
+    """A sum that holds 1 - erf(x), 1 + erf(x) or 2 - erfc(x), with that normal tail's digits kept. Else None."""
+    for term in total.args:
+        for call in (factor for factor in sympy.Mul.make_args(term) if isinstance(factor, sympy.erf | sympy.erfc)):
+            weight = term / call
+            # call + offset = sign * erfc(side * x)
+            for offset, sign, side in ((1, 1, -1), (-1, -1, 1)) if isinstance(call, sympy.erf) else ((-2, -1, -1),):
+                if weight * offset in total.args:
+                    tail = _elementwise(sympy.erfc, side * walk(call.args[0]))
+                    return sign * walk(weight) * tail + walk(total - term - weight * offset)
+    return None
+
+
+def _elementwise(function: type, *args: Any) -> Any:
+    return np.vectorize(functools.partial(_scalar, function), otypes=[float])(*args)
 
 
 def _scalar(function: type, *args: float) -> float:
@@ -94,7 +115,7 @@ def _scalar(function: type, *args: float) -> float:
         if hasattr(mpmath, name):
             order = (int(args[0]), *args[1:]) if name == "polygamma" else args
             return float(getattr(mpmath.fp if name == "polygamma" else mpmath, name)(*order))
-        return float(function(*map(sympy.Float, args)))
+        return float(function(*(sympy.Float(each, _DIGITS) for each in args)))
     except (ArithmeticError, NotImplementedError, TypeError, ValueError):
         return math.nan
 

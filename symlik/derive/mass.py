@@ -17,6 +17,7 @@ from symlik.derive.support import breaks, support
 _STEP = 1 / 16
 _T = np.arange(-64, 65) * _STEP
 _COUNTS = 300  # summed one by one; a heavier tail is then integrated
+_SETTLED, _SHARES = 1e-6, np.array([0.01, 0.5, 0.99])
 _LAST_COUNT = 1e10  # beyond it, differences of log-gammas are noise
 
 
@@ -75,8 +76,14 @@ def mass(density: Density, point: Point, up_to: float = math.inf) -> Mass:
         cuts = {low, high, *(at for each in density.breaks if low < (at := float(evaluate(each, point))) < high)}
         cuts |= _peaks(density, point, cuts)
         atoms = np.array(density.declaration.masses)
-        pieces = [_piece(density, point, a, b) for a, b in pairwise(sorted(cuts))]
-        return _joined(density, point, [*pieces, (atoms, np.exp(density.log(point, atoms)), 0.0)])
+        for _ in range(2):
+            pieces = [_piece(density, point, a, b) for a, b in pairwise(sorted(cuts))]
+            found = _joined(density, point, [*pieces, (atoms, np.exp(density.log(point, atoms)), 0.0)])
+            if not (found.doubt > _SETTLED and 0 < found.total < math.inf):
+                break
+            # The mass may lie on a scale far from 1. Cutting at its quantiles puts nodes there.
+            cuts |= set(found.nodes[np.searchsorted(np.cumsum(found.masses), found.total * _SHARES)])
+        return found
 
 
 Piece = tuple[np.ndarray, np.ndarray, float]  # nodes, masses, doubt

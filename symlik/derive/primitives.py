@@ -1,9 +1,12 @@
 """The functions that a kernel may hold, and the last rewriting that brings an expression down to them."""
 
+from collections.abc import Callable
+
 import sympy as sp
 from sympy import Expr, S, exp, log
 
 from symlik.derive import gamma_functions as gammas
+from symlik.derive import special_functions as specials
 from symlik.derive import stable_functions as stables
 from symlik.derive.stable_functions import Log1p, Primitive, Share, Times, antilog, exponent_of
 
@@ -94,7 +97,7 @@ COMPILED: dict[type[sp.Function], str] = {
 }
 
 # SymPy's functions that are compiled as an expression in others.
-SYNONYMS = {
+SYNONYMS: dict[type, Callable[..., Expr]] = {
     sp.sec: lambda x: 1 / sp.cos(x),
     sp.csc: lambda x: 1 / sp.sin(x),
     sp.cot: lambda x: sp.cos(x) / sp.sin(x),
@@ -107,7 +110,7 @@ SYNONYMS = {
     sp.asech: lambda x: sp.acosh(1 / x),
     sp.acsch: lambda x: sp.asinh(1 / x),
     sp.acoth: lambda x: sp.atanh(1 / x),
-    sp.Heaviside: lambda x, middle=S.Half: sp.Piecewise((0, x < 0), (1, x > 0), (middle, True)),
+    sp.Heaviside: lambda x, middle: sp.Piecewise((0, x < 0), (1, x > 0), (middle, True)),
 }
 
 
@@ -150,10 +153,10 @@ def _expanded(part: sp.Basic) -> Expr | None:
         return Expit(_signed(args[0] - args[1]))
     if kind is stables.Arccot:
         return sp.atan2(1, *args, evaluate=False)
-    if kind is stables.LogI0:
-        return stables.LogScaledI0(*args) + abs(args[0])
+    if kind is specials.LogI0:
+        return specials.LogScaledI0(*args) + abs(args[0])
     if kind is sp.besseli and args[0] in (0, 1):
-        return exp(stables.LogI0(args[1])) * stables.BesselRatio(args[1]) ** args[0]
+        return exp(specials.LogI0(args[1])) * specials.BesselRatio(args[1]) ** args[0]
     if kind is sp.polygamma and args[0] in (0, 1):
         return (SignedDigamma, SignedTrigamma)[args[0]](args[1])
     if kind in (sp.factorial, sp.binomial, sp.beta):
@@ -199,7 +202,7 @@ def _finished(part: sp.Basic, args: list[sp.Basic]) -> sp.Basic:
         return Power(*args)
     if kind is stables.Log1mexp and (x := exponent_of(part.args[0])) is not None:
         return sp.Piecewise((lower(x), lower(x) < -50), (kind(*args), True))  # the hazard may underflow
-    if kind in (stables.Phi, stables.LogPhi, stables.Mills, stables.MillsExcess, stables.NormalDensity):
+    if kind in (specials.Phi, specials.LogPhi, specials.Mills, specials.MillsExcess, specials.NormalDensity):
         return kind(_signed(args[0]))
     if kind in (sp.erfc, sp.atan2, sp.loggamma):
         return kind(*args, evaluate=False)

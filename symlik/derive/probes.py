@@ -93,6 +93,14 @@ def probes(declaration: Declaration) -> tuple[Probe, ...]:
     return tuple(found)
 
 
+def signs_seen(declaration: Declaration) -> list[sympy.Basic]:
+    """The sign of each parameter that can have both, yet has one at every probe. No closed form is trusted beyond."""
+    domains, found = declaration.parameters | declaration.known, probes(declaration)
+    crossing = [symbol for symbol, domain in domains.items() if domain.low < 0 < domain.high and not domain.discrete]
+    signs = {symbol: {probe.point[symbol] > 0 for probe in found} for symbol in crossing}
+    return [symbol >= 0 if True in seen else symbol <= 0 for symbol, seen in signs.items() if len(seen) == 1]
+
+
 def _generic(domain: Interval, size: float, index: int, sign: int) -> float:
     spread = (0.618034 * (index + 1) + size) % 1  # irrational steps keep parameters apart
     if domain.discrete:

@@ -9,7 +9,8 @@ import sympy as sp
 from sympy import Expr, Mul, S
 
 from symlik.declare.domains import Interval
-from symlik.derive.stable_functions import BesselRatio, Expm1, Log1p, Primitive
+from symlik.derive.special_functions import BesselRatio
+from symlik.derive.stable_functions import Expm1, Log1p, Primitive
 
 Bounds = tuple[float, float]
 _LINE: Bounds = (-inf, inf)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
+from itertools import combinations
 
 import sympy as sp
 from sympy import Add, Expr, Mul, S, exp, log, pi, sqrt
@@ -10,16 +11,14 @@ from symlik.derive.gamma_functions import Digamma, LogGamma, Trigamma
 from symlik.derive.logarithm import gamma_factors
 from symlik.derive.primitives import SYNONYMS
 from symlik.derive.ranges import Ranges
+from symlik.derive.special_functions import BesselRatio, LogI0, LogPhi, Phi
 from symlik.derive.stable_functions import (
     Arccot,
-    BesselRatio,
     Expm1,
     Log1mexp,
     Log1p,
     LogAddExp,
-    LogI0,
-    LogPhi,
-    Phi,
+    LogExprel,
     Rest,
     Share,
     Versine,
@@ -102,7 +101,28 @@ class Rewriter:
                 weight = term / function
                 if weight * offset in addends - {term}:
                     return self.sum(total - term - weight * offset + weight * merged)
-        return total
+        rules = (self._erf_difference, self._root_and_leg) if total.is_Add and not total.is_number else ()
+        return next((found for rule in rules for found in rule(total)), total)
+
+    def _erf_difference(self, total: Expr) -> Iterator[Expr]:
+        """erf(a) - erf(b) = 2 Phi(a sqrt(2)) - 2 Phi(b sqrt(2)), whose logarithm holds in both tails."""
+        erfs = [(term / f, f) for term in total.args for f in Mul.make_args(term) if isinstance(f, sp.erf)]
+        for (weight, first), (other, second) in combinations(erfs, 2):
+            if (sign := other / weight) in (1, -1):
+                a, b = distributed(sqrt(2), first.args[0]), distributed(-sign * sqrt(2), second.args[0])
+                yield total - weight * first - other * second + 2 * weight * Phi(a) - 2 * weight * Phi(b)
+
+    def _root_and_leg(self, total: Expr) -> Iterator[Expr]:
+        """sqrt(c + t^2) + t = sqrt(c) exp(asinh(t/sqrt(c))), and the same divided by the root."""
+        roots = ((term, f) for term in total.args for f in Mul.make_args(term) if f.is_Pow and f.base.is_Add)
+        for term, root in roots:
+            if root.exp not in (S.Half, -S.Half):
+                continue
+            weight, rest = term / root, total - term
+            scale, leg = (weight, rest / weight) if root.exp > 0 else (rest * root, weight / rest)
+            for square in {leg**2, (-leg) ** 2} & set(root.base.args):
+                if self.ranges.sign(c := root.base - square) == 1:
+                    yield scale * sqrt(c) * exp(sp.asinh(leg / sqrt(c), evaluate=False), evaluate=False)
 
     def _complements(self, term: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
         """Factors f of a term, each with a number c and the stable form of f + c."""
@@ -169,8 +189,20 @@ class Rewriter:
             return S.NegativeInfinity
         if expr.is_Rational:
             return sp.expand_log(log(expr.p) - log(expr.q), factor=True)
+        for factor in Mul.make_args(expr):
+            base, power = factor.args if factor.is_Pow else (factor, S.One)
+            if isinstance(base, Expm1) and power.is_Integer:
+                # In expm1(u)/u both sides pass through 0 together, so they cannot be taken apart.
+                (u,), others = base.args, expr / factor
+                if self._crossing(u) & self._crossing(others) - self._crossing(others * u**power):
+                    return self.log(others * u**power) + power * LogExprel(u)
         factors, rest = self.ranges.factors(expr)
         return Add(*(exponent * self._log_factor(sign, base) for sign, base, exponent in factors), log(rest))
+
+    def _crossing(self, product: Expr) -> set[Expr]:
+        """The bases of a product's factors that may change sign."""
+        bases = (factor.base if factor.is_Pow else factor for factor in Mul.make_args(product))
+        return {base for base in bases if self.ranges.sign(base) == 0}
 
     def _log_factor(self, sign: int, base: Expr) -> Expr:
         if base.is_Rational or (base.is_Mul or base.is_Pow):
@@ -201,6 +233,10 @@ class Rewriter:
         return log(sign * base)
 
     def _log_sum(self, total: Expr) -> Expr:
+        if total.is_number:
+            return log(total)
+        if (between := self._log_normal_interval(total)) is not None:
+            return between
         signs = {term: self.ranges.sign(term) for term in total.args}
         pivot = self._pivot(total)
         if pivot is not None:
@@ -212,6 +248,17 @@ class Rewriter:
             lost = [self.finished_log(-term) for term in total.args if signs[term] < 0]
             return gained + Log1mexp(gained - reduce(LogAddExp, lost)) if lost else gained
         return log(total)
+
+    def _log_normal_interval(self, total: Expr) -> Expr | None:
+        """log(Phi(a) - Phi(b)), reflected into the lower tail, where the logarithms cannot underflow."""
+        found = [(term / f, f.args[0]) for term in total.args for f in Mul.make_args(term) if isinstance(f, Phi)]
+        if not len(found) == len(total.args) == 2 or found[0][0] != -found[1][0]:
+            return None
+        (weight, a), (_, b) = sorted(found, key=lambda pair: -self.ranges.sign(pair[0]))
+        if self.ranges.sign(weight) != 1:
+            return None
+        upper, lower = (LogPhi(sp.Piecewise((-other, a + b > 0), (end, True))) for end, other in ((a, b), (b, a)))
+        return self.log(weight) + upper + Log1mexp(upper - lower)
 
 
 def _is_wild(expr: Expr) -> bool:
@@ -233,8 +280,11 @@ def _offsets(function: Expr) -> list[tuple[Expr, Expr]]:
     if not isinstance(function, sp.Function) or len(function.args) != 1:
         return []
     (x,), one = function.args, S.One
-    if isinstance(function, (Share, Rest)):
-        return [(-one, -(Rest(x) if isinstance(function, Share) else Share(x)))]
+    if isinstance(function, Share):
+        log_odds = exponent_of(x)
+        return [(-one, -Rest(x)), *([] if log_odds is None else [(-S.Half, Expm1(log_odds) * Rest(x) / 2)])]
+    if isinstance(function, Rest):
+        return [(-one, -Share(x))]
     if isinstance(function, Phi):
         return [(-one, -Phi(-x))]
     if isinstance(function, Expm1):

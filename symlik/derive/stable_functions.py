@@ -5,10 +5,10 @@ A rule is given `d`, which differentiates any expression in the variable at hand
 
 from collections.abc import Callable
 from math import inf
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import sympy as sp
-from sympy import Add, Expr, Mul, S, exp, log, pi, sqrt
+from sympy import Add, Expr, Mul, S, exp, log, pi
 
 Differential = Callable[[Expr], Expr]
 
@@ -28,6 +28,10 @@ class Primitive(sp.Function):
     def beyond_leading(self) -> tuple[int, Expr] | None:
         """For f(u) that starts like u^n: n, and u f'(u) - n f(u) without its cancellation."""
         return None
+
+    def antilog(self) -> Expr:
+        """exp of the function."""
+        return exp(self)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> Expr:
         return self.derivative(lambda expr: expr.diff(symbol))
@@ -78,11 +82,7 @@ def antilog(logarithm: Expr) -> Expr:
     sign, function = logarithm.as_coeff_Mul()
     if isinstance(function, Log1p) and abs(sign) == 1:
         return 1 + function.args[0] if sign == 1 else Rest(*function.args)
-    if isinstance(logarithm, LogPhi):
-        return Phi(*logarithm.args)
-    if isinstance(logarithm, Log1mexp):
-        return -Expm1(-logarithm.args[0])
-    return exp(logarithm)
+    return logarithm.antilog() if isinstance(logarithm, Primitive) else exp(logarithm)
 
 
 class Times(Primitive):
@@ -230,7 +230,7 @@ class _ExpTail(Primitive):
     order: ClassVar[int]
 
     @classmethod
-    def definition(cls, x: Expr) -> Expr:  # type: ignore[override]
+    def definition(cls, x: Expr) -> Expr:
         return exp(x) - Add(*(x**n / sp.factorial(n) for n in range(cls.order)))
 
     def derivative(self, d: Differential) -> Expr:
@@ -260,6 +260,25 @@ class ExpTail4(_ExpTail):
 _EXP_TAILS = (exp, Expm1, ExpTail2, ExpTail3, ExpTail4)
 
 
+class LogExprel(Primitive):
+    """log((exp(x) - 1)/x), which is smooth through 0."""
+
+    compiled = "remainders.log_exprel"
+    definition = staticmethod(lambda x: log((exp(x) - 1) / x))
+    slope = staticmethod(lambda x: LogExprelSlope(x))
+
+
+class LogExprelSlope(Primitive):
+    compiled, bounds = "remainders.log_exprel_slope", (0, 1)
+    definition = staticmethod(lambda x: 1 / (1 - exp(-x)) - 1 / x)
+    slope = staticmethod(lambda x: LogExprelCurve(x))
+
+
+class LogExprelCurve(Primitive):
+    compiled = "remainders.log_exprel_curve"
+    definition = staticmethod(lambda x: 1 / x**2 - 1 / (2 * sp.sinh(x / 2)) ** 2)
+
+
 class OnLogScale(Primitive):
     """A function of x > 0 whose `slope` is in log(x), so that it stays in range wherever x does."""
 
@@ -273,6 +292,9 @@ class Log1mexp(OnLogScale):
     compiled, bounds = "remainders.log1mexp", (-inf, 0)
     definition = staticmethod(lambda h: log(1 - exp(-h)))
     slope = staticmethod(lambda h: Log1mexpSlope(h))
+
+    def antilog(self) -> Expr:
+        return -Expm1(-self.args[0])
 
 
 class Log1mexpSlope(OnLogScale):
@@ -319,89 +341,3 @@ class Arccot(Primitive):
     bounds = (0, float(pi))
     definition = staticmethod(lambda x: pi / 2 - sp.atan(x))
     slope = staticmethod(lambda x: -Rest(x**2))
-
-
-def _normal_cdf(x: Expr) -> Any:
-    return sp.erfc(-x / sqrt(2), evaluate=x.is_number and x.is_negative) / 2
-
-
-def _mills(x: Expr) -> Expr:
-    return exp(-(x**2) / 2) / sqrt(2 * pi) / _normal_cdf(x)
-
-
-class Phi(Primitive):
-    """The standard normal cdf."""
-
-    compiled, bounds = "special.normal_cdf", (0, 1)
-    definition = staticmethod(_normal_cdf)
-    slope = staticmethod(lambda x: NormalDensity(x))
-
-
-class NormalDensity(Primitive):
-    compiled = "special.normal_density"
-    definition = staticmethod(lambda x: exp(-(x**2) / 2) / sqrt(2 * pi))
-    slope = staticmethod(lambda x: -x * NormalDensity(x))
-
-
-class LogPhi(Primitive):
-    compiled, bounds = "special.log_normal_cdf", (-inf, 0)
-    definition = staticmethod(lambda x: log(_normal_cdf(x)))
-    slope = staticmethod(lambda x: Mills(x))
-
-
-class Mills(Primitive):
-    compiled = "special.mills"
-    definition = staticmethod(_mills)
-    slope = staticmethod(lambda x: -Mills(x) * MillsExcess(x))
-
-
-class LogScaledPhi(Primitive):
-    compiled = "special.log_scaled_normal_cdf"
-    definition = staticmethod(lambda x: log(_normal_cdf(x)) + x**2 / 2)
-    slope = staticmethod(lambda x: MillsExcess(x))
-
-
-class MillsExcess(Primitive):
-    compiled = "special.mills_excess"
-    definition = staticmethod(lambda x: _mills(x) + x)
-    slope = staticmethod(lambda x: MillsCurve(x))
-
-
-class MillsCurve(Primitive):
-    compiled = "special.mills_curve"
-    definition = staticmethod(lambda x: 1 - _mills(x) * (_mills(x) + x))
-
-
-def _bessel_ratio(x: Expr) -> Expr:
-    return sp.besseli(1, x) / sp.besseli(0, x)
-
-
-class LogI0(Primitive):
-    bounds = (0, inf)
-    definition = staticmethod(lambda x: log(sp.besseli(0, x)))
-    slope = staticmethod(lambda x: BesselRatio(x))
-
-
-class LogScaledI0(Primitive):
-    """log(I0(x)) - |x|. Its slope is for x >= 0."""
-
-    compiled = "special.log_scaled_i0"
-    definition = staticmethod(lambda x: log(sp.besseli(0, x)) - abs(x))
-    slope = staticmethod(lambda x: -BesselGap(x))
-
-
-class BesselRatio(Primitive):
-    compiled = "special.bessel_ratio"
-    definition = staticmethod(_bessel_ratio)
-    slope = staticmethod(lambda x: BesselCurve(x))
-
-
-class BesselGap(Primitive):
-    compiled = "special.bessel_gap"
-    definition = staticmethod(lambda x: 1 - _bessel_ratio(x))
-    slope = staticmethod(lambda x: -BesselCurve(x))
-
-
-class BesselCurve(Primitive):
-    compiled = "special.bessel_curve"
-    definition = staticmethod(lambda x: 1 - _bessel_ratio(x) / x - _bessel_ratio(x) ** 2)

@@ -17,12 +17,14 @@ from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import evaluate
 from symlik.derive.peeling import peel, power
 from symlik.derive.probes import TOLERANCE, Probe, probes
+from symlik.derive.stable import stable
 from symlik.derive.substitution import signed_root
 from symlik.derive.tidy import oriented, tidy
 
 Q = sympy.Symbol("[probability]", positive=True)
 _MOST_FORMS = 24
 _LARGEST_DENSITY = 400
+_FAR_TAIL = 1e-16
 _NEAR_END = sympy.Rational(1, 10_000)
 
 
@@ -70,6 +72,18 @@ def tails(declaration: Declaration) -> Tails:
 def declared_tails(declaration: Declaration) -> Tails | None:
     """The tails from a declared cdf, which need not have been written with either of them in mind."""
     return None if declaration.cdf is None else Tails(declaration.cdf, 1 - declaration.cdf, cancels=True)
+
+
+def wears(tail: sympy.Expr, declaration: Declaration, upper: bool) -> bool:
+    """Whether even its stable form loses digits in float64, far out in one probe's tail."""
+    found, order = probes(declaration), -1 if upper else 1
+    if not found:
+        return False
+    y = found[0].nodes[::order][np.searchsorted(np.cumsum(found[0].masses[::order]), _FAR_TAIL)]
+    point = {**found[0].point, declaration.y: y}
+    value = tail.xreplace({symbol: sympy.Float(number, 50) for symbol, number in point.items()}).evalf(50)
+    rounded = evaluate(stable(tail, {}, declaration.domains), point)
+    return bool(value.is_Float and abs(rounded - float(value)) > 1e-10 * float(value))
 
 
 def _confirmed(guess: Tails, declaration: Declaration, found: tuple[Probe, ...]) -> bool:
@@ -165,6 +179,8 @@ def _rescaled(form: _Form, y: sympy.Symbol, ends: tuple[sympy.Expr, sympy.Expr],
     start, stop = (
         form.tail.xreplace({y: end}) if at is None else at for at, end in zip((first, last), ends, strict=True)
     )
+    if any(each.base == 0 or each.base.is_infinite for each in (start + stop).atoms(sympy.Pow)):
+        raise NotClosed  # the limit depends on the sign of the exponent
     if 0 not in (start, stop):
         return Tails((form.tail - start) / (stop - start), (stop - form.tail) / (stop - start), cancels=True)
     share = form.tail / (start + stop)

@@ -28,11 +28,17 @@ class Derivative:
     def __init__(self, variable: sp.Symbol) -> None:
         self._variable = variable
         self._found: dict[Expr, Expr] = {variable: S.One}
+        self._varying: dict[sp.Basic, bool] = {variable: True}
 
     def __call__(self, expr: Expr) -> Expr:
         if expr not in self._found:
-            self._found[expr] = self._derivative(expr) if expr.has(self._variable) else S.Zero
+            self._found[expr] = self._derivative(expr) if self._varies(expr) else S.Zero
         return self._found[expr]
+
+    def _varies(self, expr: sp.Basic) -> bool:
+        if expr not in self._varying:
+            self._varying[expr] = any(map(self._varies, expr.args))
+        return self._varying[expr]
 
     def _derivative(self, expr: Expr) -> Expr:
         if expr.is_Add:

@@ -8,6 +8,7 @@ from sympy import Piecewise, gamma
 from sympy.functions.elementary.piecewise import ExprCondPair
 from sympy.logic.boolalg import Boolean
 
+from symlik import limits
 from symlik.errors import DeclarationError
 
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -48,6 +49,8 @@ def in_vocabulary(expr: Any, what: str) -> Any:
         return expr
     if isinstance(expr, sympy.Expr) and not expr.args:
         raise DeclarationError(f"{what} holds {expr}, which is not a finite real number.")
+    if isinstance(expr, sympy.Sum):
+        return in_vocabulary(_written_out(expr, what), what)
     if isinstance(expr, sympy.besseli) and expr.order not in (0, 1):
         raise DeclarationError(f"{what} uses besseli of order {expr.order}; only orders 0 and 1 can be compiled.")
     if type(expr) not in _SPELLED and (not isinstance(expr, _ALLOWED) or isinstance(expr, sympy.Contains)):
@@ -61,3 +64,14 @@ def in_vocabulary(expr: Any, what: str) -> Any:
     if isinstance(expr, Piecewise) and args[-1].cond is not sympy.true:
         return Piecewise(*args, (0, True))
     return expr if args == expr.args else expr.func(*args)
+
+
+def _written_out(series: sympy.Sum, what: str) -> sympy.Expr:
+    *inner, (index, first, last) = series.limits
+    nested = inner or series.function.has(sympy.Sum)
+    if nested or not (first.is_Integer and last.is_Integer and 0 <= last - first < limits.SUM_TERMS):
+        raise DeclarationError(
+            f"{what} has a Sum from {first} to {last}, which cannot be compiled. A Sum has one index, whole numbers "
+            f"for limits, and up to {limits.SUM_TERMS} terms. A series that converges within so many can be cut short."
+        )
+    return sympy.Add(*(series.function.xreplace({index: sympy.Integer(j)}) for j in range(first, last + 1)))

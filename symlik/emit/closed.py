@@ -5,18 +5,21 @@ Each gives NaN where its formula does not hold or has lost too many digits, and 
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import sympy
 from sympy import Piecewise, S
 
 from symlik.declare.domains import Interval
+from symlik.derive.atoms import distinct_parts
 from symlik.derive.closed import ClosedForms, closed_forms
 from symlik.derive.links import Linked
 from symlik.derive.primitives import COMPILED, lower
+from symlik.derive.probes import signs_seen
 from symlik.derive.rounding import MOST_CANCELLATION, absolute, cancels, loss, magnitude
 from symlik.derive.stable import stable, stable_log
 from symlik.derive.substitution import Expectation, surely_positive
-from symlik.derive.tails import Q
+from symlik.derive.tails import Q, wears
 from symlik.derive.terms import terms
 from symlik.derive.tidy import factored
 from symlik.emit.frame import Frame, natural
@@ -26,7 +29,15 @@ from symlik.emit.printer import DATA, KernelSpec
 def closed_kernels(frame: Frame) -> list[KernelSpec]:
     """The information, the tails, the moments and the sufficient statistics, as far as they are closed."""
     closed = closed_forms(frame.declaration)
-    return [kernel for make in (_information, _tails, _moments, _statistics) for kernel in make(frame, closed)]
+    confirmed = [kernel for make in (_information, _tails, _moments) for kernel in make(frame, closed)]
+    return [*(_on_signs_seen(frame, kernel) for kernel in confirmed), *_statistics(frame, closed)]
+
+
+def _on_signs_seen(frame: Frame, kernel: KernelSpec) -> KernelSpec:
+    if not (signs := signs_seen(frame.declaration)):
+        return kernel
+    outputs = {label: _only_if(value, signs) for label, value in kernel.outputs.items()}
+    return replace(kernel, outputs=outputs, definitions={**frame.parameters, **kernel.definitions})
 
 
 def _information(frame: Frame, closed: ClosedForms) -> list[KernelSpec]:
@@ -106,7 +117,7 @@ def _tails(frame: Frame, closed: ClosedForms) -> list[KernelSpec]:
     kernels, probabilities = [], {}
     for name, label, tail in (("lower_tail", "P(Y <= y)", found.cdf), ("upper_tail", "P(Y > y)", found.sf)):
         value = stable(tail, frame.substitutions, frame.domains)
-        accurate = _accurate(value) if found.cancels else []
+        accurate = _accurate(value) if found.cancels or wears(tail, frame.declaration, tail is found.sf) else []
         probabilities[label] = _only_if(value, accurate)
         minus_log = -stable_log(tail, frame.substitutions, frame.domains)
         outputs = [_only_if(term, accurate) for term in terms(minus_log, list(frame.etas))]
@@ -174,5 +185,5 @@ def _only_if(value: sympy.Expr, conditions: list[sympy.Basic], otherwise: sympy.
 
 
 def _compiles(exprs: Iterable[sympy.Expr]) -> bool:
-    calls = (call for expr in exprs for call in lower(expr).atoms(sympy.Function))
+    calls = (part for part in distinct_parts(lower(sympy.Tuple(*exprs))) if part.is_Function)
     return all(type(call) in COMPILED or isinstance(call, Piecewise) or call.is_number for call in calls)

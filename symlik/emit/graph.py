@@ -50,7 +50,7 @@ class Graph:
 
     def results(self, exprs: Iterable[sympy.Expr]) -> list[Step]:
         """The step that gives each expression."""
-        lowered = [lower(sympy.sympify(expr)) for expr in exprs]
+        lowered = lower(sympy.Tuple(*exprs)).args
         pending = [*lowered, *self._definitions.values()]
         while pending:
             expr = pending.pop()

@@ -1,12 +1,15 @@
 """Compositions of exp and log that would overflow or cancel if they were computed as they are written."""
 
 import math
+from fractions import Fraction
+from functools import cache
 
 from symlik.numerics.coefficients import SOFTPLUS
 from symlik.numerics.elementary import (
     atanh_series,
     exp,
     expm1,
+    log,
     log_near_one,
     maximum,
     minimum,
@@ -137,3 +140,31 @@ def log1mexp_curve(hazard: Value) -> Value:
     """The second derivative of log1mexp in log(hazard)."""
     bend = select(hazard < 1e-100, -0.5 * hazard, minimum(exp_tail2(-hazard), 1e300) / expm1(-hazard))
     return log1mexp_slope(hazard) * bend
+
+
+@cache
+def _exprel_series(order: int) -> list[float]:
+    """In x^2, the `order`-th derivative of log(sinh(x/2)/(x/2)), over x^(2 - order). Enough terms for |x| < 2."""
+    bernoulli = [Fraction(1)]  # each over n!
+    for n in range(1, 37):
+        bernoulli.append(-sum((b / math.factorial(n + 1 - j) for j, b in enumerate(bernoulli)), Fraction()))
+    return [float(bernoulli[n] / n * math.perm(n, order)) for n in range(2, 37, 2)]
+
+
+@traced
+def log_exprel(x: Value) -> Value:
+    """log((exp(x) - 1)/x)."""
+    far = maximum(x, 0.0) + log(-expm1(-abs(x)) / abs(x))
+    return select(abs(x) < 2, x * (0.5 + x * polynomial(x * x, _exprel_series(0))), far)
+
+
+@traced
+def log_exprel_slope(x: Value) -> Value:
+    falling = 1 / abs(x) + exp(-abs(x)) / expm1(-abs(x))
+    return select(abs(x) < 2, 0.5 + x * polynomial(x * x, _exprel_series(1)), select(x < 0, falling, 1 - falling))
+
+
+@traced
+def log_exprel_curve(x: Value) -> Value:
+    inverse, gap = 1 / x, expm1(-abs(x))
+    return select(abs(x) < 2, polynomial(x * x, _exprel_series(2)), inverse * inverse - exp(-abs(x)) / (gap * gap))

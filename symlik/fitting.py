@@ -20,7 +20,7 @@ from symlik.model import checks
 from symlik.model.conditioning import NotFinite
 from symlik.model.options import read_options
 from symlik.model.recipe import Reading, Recipe, no_rows
-from symlik.model.structure import Basis
+from symlik.model.structure import Basis, size_of
 from symlik.model.sweep import Sweep
 from symlik.model.table import Table, is_dask
 from symlik.result import Fit
@@ -85,17 +85,22 @@ def fit_reading(request: Request, reading: Reading) -> Fit:
     recipe, model, rows = request.recipe, reading.model, reading.rows
     if reading.n == 0:
         raise no_rows(reading.total)
-    borrowed = sum(getattr(values, "data", values).nbytes for values in rows.values()) > _COPIED_UP_TO
+    borrowed = size_of(rows) > _COPIED_UP_TO
     if not borrowed:
         rows = {key: values.copy() for key, values in rows.items()}
         reading = reading._replace(rows=rows)
     try:
         estimate = maximise(Sweep(model, Basis.plain(model.p), rows, reading.n), starts_for(request, reading))
     except NotFinite as fault:
-        checks.check_response(recipe, rows, reading.kept)
-        checks.check_designs(rows, reading.kept)
+        check_rows(recipe, reading)
         raise fault.args[0] from None
     return Fit(Fitted(recipe, reading, estimate, request.table, borrowed))
+
+
+def check_rows(recipe: Recipe, reading: Reading) -> None:
+    """Name the value that a pass has found to be bad."""
+    checks.check_response(recipe, reading.rows, reading.kept)
+    checks.check_designs(reading.rows, reading.kept)
 
 
 def warn_of_boundary(result: Fit) -> None:

@@ -24,6 +24,11 @@ def take(rows: Rows, which: np.ndarray | slice) -> Rows:
     return {key: values[which] if values.ndim else values for key, values in rows.items()}
 
 
+def size_of(rows: Rows) -> int:
+    """About how many bytes the rows take."""
+    return sum(values.nbytes if type(values) is np.ndarray else 2 * values.data.nbytes for values in rows.values())
+
+
 class Column(NamedTuple):
     """A column of a design: values (or 1) times, for a small factor, its level's entry in a table."""
 

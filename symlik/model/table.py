@@ -197,7 +197,7 @@ def is_dask(value: Any) -> bool:
     """Whether it is a Dask collection, or a dict that holds one."""
     if type(value) is dict:
         return any(map(is_dask, value.values()))
-    return hasattr(type(value), "__dask_graph__") and type(value).__module__.startswith("dask")
+    return type(value).__module__.startswith("dask.")
 
 
 class Table:

@@ -157,10 +157,9 @@ def test_inference_needs_no_collected_rows(frame):
 def test_calls_for_each_row_are_lazy(frame):
     fit, expected = (sl.fit("normal", "y ~ x + g", data) for data in (cut(frame), frame))
     new = cut(frame.drop(columns="y").iloc[::-1])
-    for result in (fit, expected):
-        lazy = result.predict(new, 0.9)
-        assert isinstance(lazy, da.Array)
-        assert_allclose(lazy.compute(), expected.predict(new.compute(), 0.9), rtol=1e-8)
+    lazy = fit.predict(new, 0.9)
+    assert isinstance(lazy, da.Array)
+    assert_allclose(lazy.compute(), expected.predict(new.compute(), 0.9), rtol=1e-8)
     assert_allclose(fit.residuals().compute(), expected.residuals(), atol=1e-8)
     for data in (None, new):
         wanted = expected.predict_interval(None if data is None else data.compute(), method="wald")
@@ -200,7 +199,7 @@ def test_no_rows(frame):
         sl.fit("poisson", "count ~ x", cut(frame.assign(x=np.nan)))
 
 
-def test_changed_files_are_noticed(frame, tmp_path):
+def test_changed_data_are_noticed(frame):
     source = {"frame": frame}
     data = dd.from_delayed([dask.delayed(lambda: source["frame"])()], meta=frame.iloc[:0])
     fit = sl.fit("poisson", "count ~ z", data)

@@ -20,6 +20,9 @@ class Design(Protocol):
     def columns(self, table: Table) -> list[str]:
         """The table's columns that it uses."""
 
+    def forget(self) -> None:
+        """Unlearn its levels and columns."""
+
     def factors(self, table: Table, n: int) -> list[Field]:
         """The values that it learns levels from."""
 
@@ -29,10 +32,12 @@ class Design(Protocol):
 class CurveDesign:
     def __init__(self, parameter: str, curve: Curve, code: CurveCode) -> None:
         self.parameter, self.curve, self.code = parameter, curve, code
-        self.levels = {
-            coef.by: Levels(coef.by, coefficients=True) for coef in curve.coefficients.values() if coef.by is not None
-        }
         self.expressions: dict[str, Any] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        groups = [coef.by for coef in self.curve.coefficients.values() if coef.by is not None]
+        self.levels = {name: Levels(name, coefficients=True) for name in groups}
 
     def factors(self, table: Table, n: int) -> list[Field]:
         return [table.field(name) for name in self.levels]
@@ -102,9 +107,12 @@ class MatrixDesign:
 
     def __init__(self, parameter: str) -> None:
         self.parameter, self.key = parameter, f"design:{parameter}"
+        self.expressions: dict[str, Any] = {}
+        self.forget()
+
+    def forget(self) -> None:
         self._labels: list[Any] | None = None
         self._predictor: Predictor | None = None
-        self.expressions: dict[str, Any] = {}
 
     def factors(self, table: Table, n: int) -> list[Field]:
         return []

@@ -50,9 +50,13 @@ class Expression:
     """An expression, with what its transforms (knots, centres) learned from the first table that it met."""
 
     def __init__(self, text: str) -> None:
-        self.text, self._met = text, False
-        self._states: dict[int, dict[str, Any]] = {}
+        self.text = text
         self._columns: tuple[str, ...] | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self._met = False
+        self._states: dict[int, dict[str, Any]] = {}
         self.by_row = True  # false if a row's value depends on other rows in a way that cannot be repeated
 
     def columns(self, table: Table) -> tuple[str, ...]:

@@ -37,6 +37,9 @@ class FormulaDesign:
         self.parameter, self.text = parameter, text
         self._parsed = formula.parse(text, others if "." in text else ())
         self.expressions = {factor: Expression(factor) for factor, bare in self._parsed.factors.items() if not bare}
+        self.forget()
+
+    def forget(self) -> None:
         self.levels: dict[str, Levels] = {}
         self._products: dict[str, list[tuple[str, Any]]] = {}  # a key in the rows, and the columns that it multiplies
         self._crossings: dict[str, list[str]] = {}  # likewise, and the factors whose codes it combines

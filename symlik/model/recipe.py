@@ -75,7 +75,8 @@ class Recipe:
         self.response = name if isinstance(name, str) and name else "y"
         self.outcomes: Levels | None = None  # of a binary response that came as text
         self.kinds: frozenset[str] = frozenset()  # of incomplete rows, to allow for though a table may have none
-        self.expressions = {}
+        self._taught = False
+        self.expressions: dict[str, Any] = {}
         for key, text in self.texts.items():
             if table is None:
                 raise DataError(f"{checks.option_of(key)} is {text!r}, which names a column, but there is no data.")
@@ -99,7 +100,22 @@ class Recipe:
 
     def read(self, table: Table | None, arrays: Mapping[str, Any], observed: bool = True) -> Reading:
         """Check and convert the data. The first call also learns the levels and transforms."""
-        usable = self.usable(table, arrays, observed)
+        try:
+            reading = self._read(self.usable(table, arrays, observed), observed)
+        except DataError:
+            if not self._taught:  # a batch tries again without the rows at fault, which must leave no trace
+                self.outcomes = None
+                for learner in (*self.designs.values(), *self.all_expressions):
+                    learner.forget()
+            raise
+        self._taught = True
+        return reading
+
+    @property
+    def all_expressions(self) -> list[Any]:
+        return [each for owner in (self, *self.designs.values()) for each in owner.expressions.values()]
+
+    def _read(self, usable: Usable, observed: bool) -> Reading:
         table, _, _, n, total, kept, dropped = usable
         if observed and not n:
             raise no_rows(total)

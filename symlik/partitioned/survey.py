@@ -56,13 +56,6 @@ class Survey(NamedTuple):
     even: np.ndarray  # which of its rows are the even sample
 
 
-def expressions_of(recipe: Recipe) -> list[Any]:
-    return [
-        *recipe.expressions.values(),
-        *(e for design in recipe.designs.values() for e in design.expressions.values()),
-    ]
-
-
 def _usable(recipe: Recipe, block: Block) -> Usable:
     return recipe.usable(block.table(), block.arrays)
 
@@ -82,7 +75,7 @@ def _learn_transforms(recipe: Recipe, blocks: dict[int, Delayed]) -> None:
             raise no_rows(0)
         return found
 
-    for expression in expressions_of(recipe):
+    for expression in recipe.all_expressions:
         expression.learn(parts)
 
 
@@ -124,7 +117,7 @@ def _survey_part(recipe: Recipe, partitions: int, block: Block, place: int) -> t
         rows = recipe.inputs(usable)
         kinds = kinds if BOUNDS.isdisjoint(rows) else bound_rows(recipe, rows, usable.n, usable.kept)
     witnesses = _witnesses(recipe, block, usable)
-    for expression in expressions_of(recipe):
+    for expression in recipe.all_expressions:
         expression.require_by_row()
 
     def picked(rows: np.ndarray) -> Picked:
@@ -161,7 +154,7 @@ def survey(recipe: Recipe, blocks: dict[int, Delayed]) -> Survey:
     block, positions = picked.block.take(first), np.cumsum([0, *totals])[ids >> _PLACE] + ids % (1 << _PLACE)
     recipe.kinds = frozenset().union(*(part.kinds for part in parts))
     reading = recipe.read(block.table(positions), block.arrays)
-    for expression in expressions_of(recipe):
+    for expression in recipe.all_expressions:
         expression.require_by_row()
     counts = {place: part.n for place, part in enumerate(parts) if part.n}
     even = np.flatnonzero(first < sum(len(sample.ids) for sample in samples))

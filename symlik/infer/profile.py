@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from symlik import limits
+from symlik.declare.domains import Interval
 from symlik.errors import BoundaryWarning, DataError, FitError
 from symlik.infer.fitted import VANISHED, Fitted
 from symlik.infer.objectives import Penalised, Widened
@@ -58,7 +59,8 @@ class Profiler:
         )
         self._anchor = self.theta, self.objective.sums(self.theta, EXACT)
         self._least = float(self._anchor[1][0])
-        self._restricted = diagnose.has_restricted_link(fitted.model)
+        pairs = zip(fitted.model.code.parameters, fitted.model.predictors, strict=True)
+        self._restricted = any(predictor.names and each.predictors != Interval() for each, predictor in pairs)
         # With three parameters or a curve, what is profiled out may have several optima, above all near a limit.
         free = [predictor for predictor in fitted.model.predictors if predictor.names]
         self._rough = len(free) > 2 or any(predictor.curve for predictor in free)
@@ -156,11 +158,11 @@ class Profiler:
     def _refuse_if_better(self, point: Point) -> None:
         """A higher likelihood is either a better optimum, which voids the fit, or the foot of a spike."""
         fitted = self.fitted
-        search = descend(self.objective, point.theta, self._settings, fitted.nobs)
-        theta = search.theta[: fitted.model.p]
-        if search.status == CONVERGED or (
-            search.succeeded and not diagnose.touching(fitted.estimate.likelihood, theta)
-        ):
+        likelihood, settings = fitted.estimate.likelihood, fitted.estimate.settings._replace(first_radius=0, near=True)
+        held = fitted.basis.aliased.astype(np.int64)
+        search = descend(likelihood, point.theta[: likelihood.p], settings._replace(held=held), fitted.nobs)
+        theta = search.theta
+        if search.status == CONVERGED or (search.succeeded and not diagnose.is_spike(likelihood, search)):
             values = fitted.natural(fitted.basis.to_user(fitted.model, theta)[fitted.model.order])
             start = {name: float(f"{value:.8g}") for name, value in zip(fitted.model.names, values, strict=True)}
             raise FitError(

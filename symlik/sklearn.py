@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from symlik.errors import BoundaryWarning, DataError, FitError, unknown
 from symlik.families import Family
-from symlik.fitting import fit
+from symlik.fitting import fit_reading, read_request, warn_of_boundary
 from symlik.loader import resolve
+from symlik.model.designs import MatrixDesign
+from symlik.model.structure import Column, Predictor, Rows
+from symlik.model.table import Table
 from symlik.result import Fit
 
 try:
@@ -77,7 +79,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def fit(
         self,
         X: Any,
-        y: ArrayLike,
+        y: Any,
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         censored: ArrayLike | None = None,
@@ -94,9 +96,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._exact: str | float | None = None
         try:
             with _naming_bad_values(X):
-                self._fit = fit(family, y, **options)
+                self._fit = self._fitted(family, y, options)
         except FitError:
-            if (found := _through_every_point(family, y, options)) is None:
+            if (found := self._through_every_point(family, y, options)) is None:
                 raise
             self._fit, self._exact = found
             self._columns = {name: each for name, each in self._columns.items() if name == family.parameters[0]}
@@ -111,7 +113,10 @@ class Regressor(RegressorMixin, BaseEstimator):
             self.coefs_[name] = np.zeros(X.shape[1])
             self.coefs_[name][slice(None) if columns is None else columns] = own[int(self.fit_intercept) :]
         first = family.parameters[0]
-        self.coef_, self.intercept_ = self.coefs_.get(first, np.zeros(X.shape[1])), self.intercepts_.get(first, 0.0)
+        self.coef_, self.intercept_ = self.coefs_.get(first, np.zeros(X.shape[1])), self.intercepts_.get(first, np.nan)
+        if first not in self._columns:
+            code, value = self._fit._fitted.model.code, np.array(params.get(first, options.get(first)), dtype=float)
+            self.intercept_ = float(code.link(*[value] * len(family.parameters))[0])
         self.n_iter_ = self._fit.iterations
         return self
 
@@ -122,14 +127,14 @@ class Regressor(RegressorMixin, BaseEstimator):
             if isinstance(what, str) and what != "mean":
                 raise FitError(f"{_EXACT} So there is no {what} to predict.")
             what = self._exact
-        return self._on_rows("predict", X, known | {"offset": offset}, what=what)
+        return self._on_rows("predict", X, {"offset": offset} | known, what=what)
 
     def predict_distribution(self, X: Any, offset: ArrayLike | None = None, **known: Any) -> Any:
         """The fitted distribution of each row, with `cdf`, `sf`, `quantile`, `nll`, `sample`, `mean` and `params`."""
         check_is_fitted(self)
         if self._exact is not None:
             raise FitError(f"{_EXACT} So there is no distribution to predict.")
-        return self._on_rows("distribution", X, known | {"offset": offset})
+        return self._on_rows("distribution", X, {"offset": offset} | known)
 
     def predict_quantiles(
         self, X: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95), offset: ArrayLike | None = None, **known: Any
@@ -150,6 +155,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return {
             name: None if isinstance(columns, str) and columns == "all" else self._positions(name, columns)
             for name, columns in features.items()
+            if not np.iterable(columns) or len(columns)  # with no features, it is a constant
         }
 
     def _positions(self, parameter: str, columns: Any) -> list[int]:
@@ -169,25 +175,67 @@ class Regressor(RegressorMixin, BaseEstimator):
         return list(dict.fromkeys(positions))
 
     def _designs(self, X: Any) -> dict[str, Any]:
-        """Parameters that take all the features share one design."""
-        shared = self._design(X) if None in self._columns.values() else None
-        return {name: shared if each is None else self._design(X[:, each]) for name, each in self._columns.items()}
+        return {name: X if columns is None else X[:, columns] for name, columns in self._columns.items()}
 
-    def _design(self, X: Any) -> Any:
-        if not self.fit_intercept:
-            return X
-        ones = np.ones((X.shape[0], 1))
-        return sparse.hstack([ones, X], format="csr") if sparse.issparse(X) else np.hstack([ones, X])
+    def _fitted(self, family: Family, y: np.ndarray, options: Mapping[str, Any]) -> Fit:
+        request = read_request(family, y, None, options)
+        labels = np.array(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+        for name in request.recipe.designs.keys() & self._columns.keys():
+            own = labels if self._columns[name] is None else labels[self._columns[name]]
+            request.recipe.designs[name] = _Features(name, own.tolist(), self.fit_intercept)
+        result = fit_reading(request, request.recipe.read(request.table, request.arrays))
+        warn_of_boundary(result)
+        return result
+
+    def _through_every_point(
+        self, family: Family, y: np.ndarray, options: Mapping[str, Any]
+    ) -> tuple[Fit, str | float] | None:
+        """Where an exact fit is why the likelihood has no maximum: that fit, and the prediction that gives back `y`.
+
+        Its coefficients are the same whatever the spread, so they are found with the other parameters held anywhere.
+        """
+        first, *others = family.parameters
+        if not others or family.code.response.discrete or options.keys() & {"censored", "event", "upper"}:
+            return None
+        middles = family.code.inverse_link(*[np.array(0.0)] * len(family.parameters))
+        held = {name: float(middles[place]) for place, name in enumerate(others, 1)}
+        links = {name: link for name, link in (self.links or {}).items() if name == first}
+        try:
+            found = self._fitted(family, y, {**options, **held, "links": links, "start": None})
+        except (DataError, FitError):
+            return None
+        counted = np.broadcast_to(options.get("freq_weights", 1), len(y)) > 0
+        for what in (first, 0.5):
+            if np.allclose(found.predict(what=what)[counted], y[counted], 1e-7, 1e-9 * abs(y).max()):
+                return found, what
+        return None
 
     def _on_rows(self, method: str, X: Any, inputs: Mapping[str, Any], **others: Any) -> Any:
         X = validate_data(self, X, reset=False, **_UNCOPIED)
+        rows = None if self._columns else {"row": np.arange(X.shape[0])}  # with no features, only their number counts
         with _naming_bad_values(X):
-            return getattr(self._fit, method)(**self._designs(X), **_by_position(inputs), **others)
+            return getattr(self._fit, method)(rows, **_by_position(inputs), **self._designs(X), **others)
 
 
-def log_likelihood(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **inputs: Any
-) -> float:
+class _Features(MatrixDesign):
+    """A matrix whose coefficients have the features' names, after an intercept that needs no copy of it."""
+
+    def __init__(self, parameter: str, features: list[str], intercept: bool) -> None:
+        super().__init__(parameter)
+        self._intercept = intercept
+        if intercept and "Intercept" in features:
+            raise DataError("X has a column named Intercept. Drop it, or set fit_intercept=False.")
+        self._names = [f"{parameter}[{name}]" for name in ["Intercept"] * intercept + features]
+
+    def build(self, table: Table, n: int, rows: Rows) -> Predictor:
+        own = super().build(table, n, rows)._replace(names=self._names)
+        if not self._intercept:
+            return own
+        places = None if own.places is None else [0, *(place + 1 for place in own.places)]
+        return own._replace(dense=own.dense + 1, columns=(Column(), *own.columns), places=places)
+
+
+def log_likelihood(estimator: Any, X: Any, y: ArrayLike, sample_weight: Any = None, **inputs: Any) -> float:
     """The mean log density of exact responses: a score that judges the whole distribution, for `scoring=`.
 
     The estimator is a `Regressor`, or a pipeline that ends in one.
@@ -199,31 +247,6 @@ def log_likelihood(
     while hasattr(estimator, "steps"):
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     return -float(np.average(estimator.predict_distribution(X, **inputs).nll(np.ravel(y)), weights=sample_weight))
-
-
-def _through_every_point(family: Family, y: np.ndarray, options: Mapping[str, Any]) -> tuple[Fit, str | float] | None:
-    """Where an exact fit is why the likelihood has no maximum: that fit, and the prediction that gives back `y`.
-
-    Its coefficients are the same whatever the spread, so they are found with the other parameters held anywhere.
-    """
-    first, *others = family.parameters
-    if not others or family.code.response.discrete or not options.keys().isdisjoint({"censored", "event", "upper"}):
-        return None
-    middles = family.code.inverse_link(*[np.array(0.0)] * len(family.parameters))
-    held = {name: float(middles[place]) for place, name in enumerate(others, 1)}
-    try:
-        found = fit(family, y, **{**options, **held, "links": _only(first, options["links"]), "start": None})
-    except (DataError, FitError):
-        return None
-    counted = np.broadcast_to(options.get("freq_weights", 1), len(y)) > 0
-    for what in (first, 0.5):
-        if np.allclose(found.predict(what=what)[counted], y[counted], 1e-7, 1e-9 * abs(y).max()):
-            return found, what
-    return None
-
-
-def _only(name: str, links: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {key: link for key, link in (links or {}).items() if key == name}
 
 
 def _by_position(inputs: Mapping[str, Any]) -> dict[str, Any]:

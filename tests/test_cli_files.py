@@ -92,7 +92,6 @@ SAME = {
     "no-break space": text(changed("region", 2, "São\xa0Paulo")),
     "separate accents": text(changed("region", 2, unicodedata.normalize("NFD", "São Paulo"))),
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "trailing separators below the header": lines(HEADER, *(line + "," for line in LINES)),
     "exponents": text(float_format="%.8e"),
     "line break in a note": text(changed("note", 3, 'one,\n"two"')),
     "apostrophes in notes": text(FRAME.assign(note=["'tis", "so", "boys'", "x"] * 10)),
@@ -116,6 +115,7 @@ SETTLED = {
     "thousands apostrophes": (grouped("'."), "apostrophes", '--thousands "\'"'),
     "Windows encoding": (CLEAN.encode("cp1252"), "not text in the utf-8", "--encoding cp1252"),
     "UTF-16": (text(sep="\t").encode("utf-16"), "not text in the utf-8", "--encoding utf-16"),
+    "trailing separators below the header": (lines(HEADER, *(line + "," for line in LINES)), "Line 2", "--pad"),
     "short rows": (CLEAN.replace(",seen", "", 3), "Line 2", "--pad"),
 }
 
@@ -176,6 +176,7 @@ REFUSED = {
     "a repeated header": (CLEAN + CLEAN, "'cost' in data row 41"),
     "levels in two cases": (text(changed("region", 0, "North")), "differ only in case"),
     "a long row": (lines(HEADER, *LINES[:9], "1,234.5,40,north,seen", *LINES[9:]), "Line 11"),
+    "a long row that ends in an empty cell": (lines(HEADER, *LINES[:9], "1,234,40,north,", *LINES[9:]), "Line 11"),
     "a long last row": (lines(HEADER, *LINES, "1,234.5,40,north,seen"), "Line 42"),
     "row names without a header": (lines(HEADER, *(f"{i},{line}" for i, line in enumerate(LINES))), "Line 2"),
     "an open quote": (lines(HEADER, *LINES[:9], '1,2,"north,seen', *LINES[9:]), "Line 11"),
@@ -228,8 +229,16 @@ def test_a_declared_convention_is_kept_to(run):
 
 def test_one_column_with_decimal_commas(run):
     content = text(FRAME[["cost"]], sep=";", decimal=",")
-    assert_refuses(run(content, model="cost"), "--sep ';' --decimal ','")
-    assert_gives(run(content, "--sep ';' --decimal ,", "cost"), model="cost")
+    assert_refuses(run(content, model="cost"), "--decimal ','")
+    assert_gives(run(content, "--decimal ,", "cost"), model="cost")
+
+
+@pytest.mark.parametrize("sep", [";", "\t"])
+def test_as_many_decimal_commas_as_separators(run, sep):
+    frame = FRAME[["cost"]].assign(age=FRAME.age + 0.5)
+    content = "Claims\n" + text(frame, sep=sep, decimal=",")
+    assert_refuses(run(content, model="cost ~ age"), "--decimal ','")
+    assert_gives(run(content, "--decimal ,", "cost ~ age"), frame, "cost ~ age")
 
 
 @pytest.mark.parametrize("codes", [["007", "07", "7", "10"], ["1.1", "1.10"], [str(2**60), str(2**60 + 1)]])

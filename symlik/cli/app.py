@@ -25,13 +25,14 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **others: A
 
 
 _MODEL, _CURVE, _ROWS, _FILE, _OUT = "Model", "Curves", "Weights and censoring", "How the file is written", "Output"
-Many, Text = list[str] | None, str | None
+Many = list[str] | None
+Text = str | None
 
 Family = Annotated[str, typer.Argument(metavar="FAMILY", help="A name from `symlik families`, or `file.py:name`.")]
 File = Annotated[str, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet or Excel; - is standard input.")]
 Json = Annotated[bool, _option(_OUT, None, "Print strict JSON, with every digit.", "--json")]
 
-Param = Annotated[Many, _option(_MODEL, "NAME=FORMULA", "Another parameter's formula (`sigma=age`), a number that fixes "
+Param = Annotated[Many, _option(_MODEL, "NAME=FORMULA", "A parameter's formula (`sigma=age`), a number that fixes "
     "it (`nu=4`), or a known value's column (`n=trials`). May be repeated.", "--param", "-p")]  # fmt: skip
 Fixed = Annotated[Many, _option(_MODEL, "NAME=COLUMN", "A parameter that is known for each row: `sigma=error`.")]
 FreqWeights = Annotated[Text, _option(_ROWS, "COLUMN", "How many observations each row stands for.")]
@@ -138,6 +139,7 @@ def fit(
         )
         call.wanted.add_labels(groups)
         data = files.read(file, layout, call.wanted)
+        call.check_curves(data)
         intervals = commands.Intervals(profile or (level is not None and not interval), interval or (), level or 0.95)
         if groups:
             commands.fit_groups(call, data, groups, intervals, json)

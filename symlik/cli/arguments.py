@@ -4,7 +4,7 @@ import runpy
 import sys
 import traceback
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +89,14 @@ class Call:
         self.wanted.add_values([self.model] if right else [])
         self.wanted.add_formula(right)
         self.options: dict[str, Any] = {}
+        self._in_curves: list[str] = []
+
+    def check_curves(self, columns: Collection[str]) -> None:
+        for name in self._in_curves:
+            if name not in columns:
+                raise DataError(
+                    f"{unknown('column', name, columns)} If it is a coefficient, add --start {name}=NUMBER."
+                )
 
     @property
     def _first(self) -> str:
@@ -136,20 +144,22 @@ class Call:
         for name, value in values.items():
             if isinstance(value, str):
                 raise DataError(f"The start of {name} must be a number, but it is {value!r}.")
-        groups, coefficients = pairs("--vary", varying), set()
+        groups = pairs("--vary", varying)
+        coefficients: set[str] = set()
         for parameter, text in pairs("--curve", curves, self._first).items():
             own = {
-                name: sl.Coef(value, groups.get(name), sl.Positive if name in (positive or ()) else sl.Real)
+                name: sl.Coef(float(value), groups.get(name), sl.Positive if name in (positive or ()) else sl.Real)
                 for name, value in values.items()
                 if name in names_in(text)
             }
             if not own:
                 raise DataError(f"Give each coefficient of {text} a starting value, as in --start a=1 --start b=0.5.")
             self._set("--curve", parameter, sl.Curve(text, **own), known_too=False)
-            self.wanted.add_values(name for name in names_in(text) if name not in own)
+            self._in_curves += [name for name in names_in(text) if name not in {*own, "pi"}]
             coefficients |= own.keys()
         for name in sorted({*groups, *(positive or ())} - coefficients):
             raise DataError(f"--vary and --positive are for the coefficients of a --curve, and {name} is not one.")
+        self.wanted.add_values(self._in_curves)
         self.wanted.add_labels(groups.values())
         rest = {name: value for name, value in values.items() if name not in coefficients}
         self.options |= {"start": rest} if rest else {}

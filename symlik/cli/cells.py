@@ -30,18 +30,18 @@ class Cells:
 
     def read(self, wanted: Wanted) -> Any:
         """An array for the library: float64 with NaN for what is missing, boolean, or of text."""
-        if self._first(self.stray):
+        values = np.ma.filled(self.db.sql(f"select {self.number} as x from cells").fetchnumpy()["x"], np.nan)
+        if np.isnan(values).any() and self._first(self.stray):
             if self.name not in wanted.labels:
                 self._refuse_spoilt_numbers(wanted.is_term(self.name))
             return self._text()
-        values = np.ma.filled(self.db.sql(f"select {self.number} as x from cells").fetchnumpy()["x"], np.nan)
         for marker in pd.to_numeric(self.layout.na, errors="coerce"):
             values = np.where(values == marker, np.nan, values)
         known = values[np.isfinite(values)]
         if not len(known) and np.isnan(values).all():
             raise DataError(f"Column {self.name!r} has no values.")
         whole = bool((known == np.floor(known)).all())
-        padded = f"{self.cell} similar to '\\s*0\\d+\\s*'"
+        padded = f"case when {self.cell} < '1' then {self.cell} similar to '\\s*0\\d+\\s*' end"
         if self.name in wanted.labels:
             counts = self.db.sql(f"select count(distinct trim({self.cell})) from cells where isfinite({self.number})")
             if counts.fetchall()[0][0] > len(pd.unique(known)) or abs(known).max(initial=0) >= _EXACT:
@@ -136,12 +136,14 @@ class Cells:
 
     def _refuse_thousands_points(self, known: np.ndarray, separator: Callable[[], str]) -> None:
         """1.234 is a thousand and more in much of Europe, where files have semicolons, and 987 may stand beside it."""
+        whole, sizes = known == np.floor(known), abs(known)
+        if (~whole & ((sizes < 1) | (sizes > 1000))).any():
+            return
         if self._first(
             f"{self.cell} like '%.%' and {self.cell} not similar to '\\s*[-+]?[1-9]\\d{{0,2}}\\.\\d{{3}}\\s*'"
         ):
             return
         found = self._first(f"{self.cell} like '%.%'")
-        whole, sizes = known == np.floor(known), abs(known)
         if found and (separator() == ";" or sizes[whole].max(initial=0) > 2 * sizes[~whole].max()):
             raise DataError(
                 f"Column {self.name!r} has {found[1]!r} in row {found[0]}, whose point may separate thousands. "

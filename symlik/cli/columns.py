@@ -1,5 +1,6 @@
 """From a file's cells to the model's columns: the header, the rows that hold data, and no row of totals."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,8 @@ def from_cells(
     db: Any, grid: Any, layout: Layout, wanted: Wanted, separator: Callable[[], str] | None = None
 ) -> dict[str, Any]:
     """The columns of a grid of text. `separator` tells what separated the cells, if they came from a text file."""
-    filled = grid.filter(" or ".join(f"coalesce({column}, '') not similar to '\\s*'" for column in grid.columns))
+    anything = " or ".join(f"{column} not similar to '\\s*'" for column in grid.columns)
+    filled = grid.filter(f"case when {grid.columns[0]} >= '!' then true else {anything} end")  # quick for most rows
     top = [[tidied(cell or "") for cell in row] for row in filled.limit(TOP).fetchall()]
     if not top:
         raise DataError("The file is empty.")
@@ -80,9 +82,12 @@ def _with_the_rest(found: dict[str, Any], header: list[str], n: int) -> dict[str
 
 
 def _refuse_labelled_totals(db: Any, columns: list[str], n: int) -> None:
-    for column in columns:
-        last = f"select place, {column} from cells where place >= {n - _BOTTOM} and {column} similar to ?"
-        for place, label in db.execute(last, [_TOTALS]).fetchall():
+    for place, *cells in db.sql(
+        f"select place, {', '.join(columns)} from cells where place >= {n - _BOTTOM}"
+    ).fetchall():
+        for column, label in zip(columns, cells, strict=True):
+            if not re.fullmatch(_TOTALS, label or ""):
+                continue
             if db.execute(f"select count(*) from cells where {column} = ?", [label]).fetchall() == [(1,)]:
                 raise DataError(f"The label {label!r} in row {place} of {n:,} looks like that of a summary. {_FOOTER}")
 

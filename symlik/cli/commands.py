@@ -83,7 +83,7 @@ def fit_groups(call: Call, data: Any, by: list[str], intervals: Intervals, json:
 
 def compare(call: Call, data: Any, families: list[Family] | str | None, json: bool) -> None:
     ranking = sl.compare(call.model, families, data=data, **call.options)
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"family": name, **row, "status": reworded(row["status"])}
         | {
             part: getattr(ranking.fits[name], part).to_dict() if name in ranking.fits else {}

@@ -83,7 +83,11 @@ def _plain_copy(file: str, copy: Path, layout: Layout) -> Path:
 def _delimited(db: Any, path: Path, layout: Layout, wanted: Wanted) -> dict[str, Any]:
     # Left to itself, the sniffer drops a row that opens with #N/A as a comment, and joins rows between apostrophes.
     options: dict[str, Any] = {"header": False, "all_varchar": True, "comment": "", "quotechar": '"'}
-    options |= {"sep": layout.sep} if layout.sep else {}
+    options["na_values"] = ["\x01"]  # were an empty cell null, a row that ends in one could have a cell too many
+    if layout.sep:
+        options["sep"] = layout.sep
+    elif layout.decimal == ",":  # the sniffer would take decimal commas for separators, and the header for a title
+        options["sep"] = _header_of(path, layout, wanted, ";\t|,")[1] or ";"
     options |= {"null_padding": True, "parallel": False} if layout.pad else {}
     try:
         grid = db.read_csv(_literal(path), hive_partitioning=False, **options)
@@ -93,14 +97,14 @@ def _delimited(db: Any, path: Path, layout: Layout, wanted: Wanted) -> dict[str,
         raise
 
 
-def _header_of(path: Path, layout: Layout, wanted: Wanted) -> tuple[int, str]:
-    """For messages: how many lines stand above the one that names the most columns, and what separates its names."""
+def _header_of(path: Path, layout: Layout, wanted: Wanted, marks: str = ",;\t|") -> tuple[int, str]:
+    """How many lines stand above the one that names the most columns, and what separates its names."""
     with path.open(encoding="utf-8") as stream:
         lines = list(itertools.islice(stream, layout.skip + columns.TOP))
     found = [
         (wanted.matches(line.replace('"', "").split(sep)), -above, line.count(sep), sep)
         for above, line in enumerate(lines)
-        for sep in ([layout.sep] if layout.sep else ",;\t|")
+        for sep in ([layout.sep] if layout.sep else marks)
     ]
     matches, above, _, sep = max(found, key=lambda each: each[:3], default=(0, 0, 0, ""))
     return -above, sep if matches else ""
@@ -122,7 +126,7 @@ def _explain(path: Path, layout: Layout, wanted: Wanted) -> None:
                 if any(row[width:]):
                     raise DataError(
                         f"{shown}, but the header has {width}. Put a cell that holds {sep!r} in double quotes; or if "
-                        "cells are separated otherwise, say how, as in --sep ';' --decimal ','."
+                        "the commas are decimal ones, add --decimal ','."
                     )
                 if row and len(row) != width and not layout.pad:
                     raise DataError(
@@ -132,6 +136,11 @@ def _explain(path: Path, layout: Layout, wanted: Wanted) -> None:
                 line = above + rows.line_num + 1
         except csv.Error:
             raise DataError(f'Line {line:,} has a stray quote. Inside a quoted cell, a quote is written "".') from None
+    if sep != "," and not layout.sep and layout.decimal != ",":
+        raise DataError(
+            f"The header's names are separated by {sep!r}, but the rows also hold commas. If those are decimal commas, "
+            f"add --decimal ','; if not, add --sep {sep!r}."
+        )
     if above > layout.skip:
         raise DataError(f"The header seems to be on line {above + 1}. Add --skip {above} to pass over the rest.")
 

@@ -83,18 +83,22 @@ def _plain_copy(file: str, copy: Path, layout: Layout) -> Path:
 def _delimited(db: Any, path: Path, layout: Layout, wanted: Wanted) -> dict[str, Any]:
     # Left to itself, the sniffer drops a row that opens with #N/A as a comment, and joins rows between apostrophes.
     options: dict[str, Any] = {"header": False, "all_varchar": True, "comment": "", "quotechar": '"'}
-    options["na_values"] = ["\x01"]  # were an empty cell null, a row that ends in one could have a cell too many
     if layout.sep:
         options["sep"] = layout.sep
     elif layout.decimal == ",":  # the sniffer would take decimal commas for separators, and the header for a title
         options["sep"] = _header_of(path, layout, wanted, ";\t|,")[1] or ";"
-    options |= {"null_padding": True, "parallel": False} if layout.pad else {}
+    # While an empty cell counts as null, a row that ends in one may have a cell too many.
+    options |= {"null_padding": True, "parallel": False} if layout.pad else {"na_values": ["\x01"]}
     try:
         grid = db.read_csv(_literal(path), hive_partitioning=False, **options)
         return columns.from_cells(db, grid, layout, wanted, lambda: _header_of(path, layout, wanted)[1])
-    except (duckdb.InvalidInputException, columns.NoHeader):
+    except columns.NoHeader:
         _explain(path, layout, wanted)
         raise
+    except duckdb.InvalidInputException as error:
+        _explain(path, layout, wanted)
+        cause = str(error).splitlines()[0].replace(f' "{path}"', "").removeprefix("Invalid Input Error: ").rstrip(".")
+        raise DataError(f"The file does not read as one table ({cause}). --sep, --skip or --pad may help.") from None
 
 
 def _header_of(path: Path, layout: Layout, wanted: Wanted, marks: str = ",;\t|") -> tuple[int, str]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
+from symlik.declare.domains import Interval
 from symlik.distribution import functions
 from symlik.infer.fitted import Fitted
 from symlik.infer.profile import Profiler
@@ -131,7 +132,9 @@ def profiled(profiler: Profiler, rows: Sweep, target: Target, cutoff: float) -> 
         guesses = wald(profiler.fitted, rows, target, math.sqrt(cutoff))
         for i, guess in enumerate(guesses.T):
             row = rows.subset(np.array([i]))
-            ends = [_count_end(profiler, row, target, cutoff, side, at) for side, at in zip((-1, 1), guess, strict=True)]
+            ends = [
+                _count_end(profiler, row, target, cutoff, side, at) for side, at in zip((-1, 1), guess, strict=True)
+            ]
             yield target.forward(np.array(ends)).tolist()
     else:
         for quantity, psi in _quantities(profiler.fitted, rows, target):
@@ -146,7 +149,10 @@ def _count_end(profiler: Profiler, row: Sweep, target: Target, cutoff: float, si
         ((quantity, _),) = _quantities(profiler.fitted, row, Tail(target, count))
         return profiler.ends(quantity, cutoff, [-side])[0] >= 0
 
-    low, high = (float(np.ravel(end)[0]) for end in functions.support(target.code, row.known, row.predictors(profiler.theta[: row.p])))
+    low, high = (
+        float(np.ravel(end)[0])
+        for end in functions.support(target.code, row.known, row.predictors(profiler.theta[: row.p]))
+    )
     if not target.noise and target.what in (0, 1):
         return high if target.what else low
     short, count, stride = low - 1, guess if low <= guess < math.inf else low, 1.0
@@ -165,19 +171,24 @@ def _quantities(fitted: Fitted, rows: Sweep, target: Target) -> Iterator[tuple[Q
     jacobians = [rows.jacobian(theta, a) for a in near.used]
     curved = [bool(fitted.model.predictors[a].curve) for a in near.used]
     for i in range(rows.n):
-        entries = [(each.indices[slice(*each.indptr[i : i + 2])], each.data[slice(*each.indptr[i : i + 2])]) for each in jacobians]
+        entries = [
+            (each.indices[slice(*each.indptr[i : i + 2])], each.data[slice(*each.indptr[i : i + 2])])
+            for each in jacobians
+        ]
         if target.parameter is not None and not curved[0]:
             weights = np.bincount(*entries[0], minlength=rows.p) * ~fitted.basis.aliased
             quantity = linear(name, weights, float(near.psi[i] - weights @ theta))
         else:
             touched = [places[(values != 0) | bent] for (places, values), bent in zip(entries, curved, strict=True)]
             own = np.unique(np.concatenate(touched)).astype(np.intp)
-            quantity = _nonlinear(name, rows.subset(np.array([i])), target, own, near.steps[:, i])
+            quantity = _nonlinear(name, rows.subset(np.array([i])), target, theta, own, near.steps[:, i])
         report = partial(target.report, [np.broadcast_to(values, rows.n)[i] for values in rows.known])
         yield quantity._replace(report=report, unit=target.unit, limit=float(near.limit[i])), float(near.psi[i])  # type: ignore[arg-type]
 
 
-def _nonlinear(name: str, row: Sweep, target: Target, own: np.ndarray, steps: np.ndarray) -> Quantity:
+def _nonlinear(
+    name: str, row: Sweep, target: Target, theta: np.ndarray, own: np.ndarray, steps: np.ndarray
+) -> Quantity:
     model, a = row.model, target.parameter
     k, p = len(model.predictors), model.p
     places, lower = 1 + p + arrow.places(own, p, model.d), np.tril_indices(k)
@@ -185,11 +196,15 @@ def _nonlinear(name: str, row: Sweep, target: Target, own: np.ndarray, steps: np
     # The row's own sweep applies the chain rule to whatever stands in `terms`.
     terms = np.zeros((1 + k + len(lower[0]), 1))
     chain = Sweep(model, row.basis, {key: v for key, v in row.rows.items() if key != "weight"}, 1, given=terms)
+    reaches = [*(parameter.predictors for parameter in model.code.parameters), *[Interval()] * target.noise]
+    low, high = np.array([(reach.low, reach.high) for reach in reaches]).T
+    first = np.concatenate([*map(np.ravel, row.predictors(theta)), [0.0] * target.noise])
 
     def derivatives(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         eta = np.concatenate([*map(np.ravel, row.predictors(point[:p])), point[p:]])
         if a is None:
-            psi, slope, bend = differences(lambda at: target.psi(known, at), eta, np.maximum(steps, 1e-9 * abs(eta)))
+            wide = np.minimum(np.maximum(steps, 1e-4 * abs(eta - first)), np.minimum(eta - low, high - eta) / 3)
+            psi, slope, bend = differences(lambda at: target.psi(known, at), eta, wide)
             terms[1:, 0] = [*slope[:k], *bend[lower]]
         else:
             psi, terms[1 + a] = eta[a], 1

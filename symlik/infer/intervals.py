@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from symlik.errors import DataError, unknown
+from symlik.infer import expressions
 from symlik.infer.fitted import Fitted
 from symlik.infer.profile import Profiler
-from symlik.infer.quantities import Quantity, named
+from symlik.infer.quantities import Quantity, named, parsed
 from symlik.progress import tracked
 
 METHODS = ("profile", "wald")
@@ -46,12 +47,14 @@ def estimable(fitted: Fitted, names: Iterable[str]) -> list[Quantity]:
 
 
 def profile_intervals(fitted: Fitted, names: list[str], cutoff: float) -> np.ndarray:
-    expressions = {name: named(fitted, name) for name in names if not (isinstance(name, str) and name in fitted.places)}
+    formulas = {name: parsed(fitted, name) for name in names if not (isinstance(name, str) and name in fitted.places)}
     ends, profiler = np.full((len(names), 2), np.nan), Profiler(fitted)
     for row, name in enumerate(tracked(names, "Profiling", len(names))):
-        quantity = expressions.get(name) or named(fitted, name)
-        if not _is_aliased(fitted, quantity):
-            ends[row] = profiler.interval(quantity, cutoff)
+        if not _is_aliased(fitted, quantity := named(fitted, name)):
+            formula = formulas.get(name)
+            ends[row] = (
+                expressions.interval(profiler, formula, cutoff) if formula else profiler.interval(quantity, cutoff)
+            )
     return ends
 
 
@@ -128,6 +131,10 @@ def drops(profiler: Profiler, quantities: list[Quantity], given: list[np.ndarray
         onward = offsets[row, -1] * offsets[before, -1] > 0 and (offsets[row, :-1] == offsets[before, :-1]).all()
         point = profiler.at(quantities, targets[row], last if onward else None)
         found[row], last, before = point.drop, point if point.drop < 200 else None, row
+        for quantity, grid, psi, slope in zip(quantities, grids, targets[row], point.slope, strict=True):
+            # A domain's end is stood in for by a far point, and is impossible if the profile still falls there.
+            if psi * slope > 1e-2 and grid.flat[row] == quantity.report(math.copysign(math.inf, psi)):
+                found[row] = math.inf
     return np.where(abs(found) < 1e-9, 0, found).reshape(grids[0].shape)
 
 

@@ -55,5 +55,3 @@ class Penalised(Objective):
 
     def stiffened(self, stiffness: float) -> Objective:
         return Penalised(self.inner.stiffened(stiffness), self.quantities, self.centres, self.tau)
-
-

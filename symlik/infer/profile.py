@@ -65,14 +65,14 @@ class Profiler:
         free = [predictor for predictor in fitted.model.predictors if predictor.names]
         self._rough = len(free) > 2 or any(predictor.curve for predictor in free)
         shaped = [name for predictor in free if not predictor.linear for name in predictor.names]
+        self._bends = arrow.diagonal(self._anchor[1][1 + len(self.theta) :], self.objective.p, self.objective.d)
         self._pinned = bool(estimate.pinned.any())
         self._doubtful = self._rough or (fitted.boundary.any() and not self._pinned)
         self._tangent, self._scant = None, len(free) > 2 and fitted.nobs < 8 * len(free)
         at_limit = fitted.boundary.any() and fitted.boundary[[fitted.places[name] for name in shaped]].any()
         if not self._pinned and not (self._rough and at_limit):
             drift = np.concatenate([estimate.drift, extra])
-            bends = arrow.diagonal(self._anchor[1][1 + len(drift) :], self.objective.p, self.objective.d)
-            spent = (drift != 0) & (units > 0) & (abs(bends) * units**2 < VANISHED)
+            spent = (drift != 0) & (units > 0) & (abs(self._bends) * units**2 < VANISHED)
             self._tangent = Tangent(self.objective, self.theta, self._least, units, spent | (held != 0), drift)
 
     def _with_room(self, quantities: Sequence[Quantity]) -> "Profiler":
@@ -102,7 +102,12 @@ class Profiler:
 
     def spread(self, quantity: Quantity) -> float:
         """The standard error of psi."""
-        return self.normal(quantity)[1]
+        spread = self.normal(quantity)[1]
+        if self._pinned:  # the barrier leaves a pinned direction next to none, so use that with the others held
+            bends = self._bends[quantity.support]
+            slopes = quantity.derivatives(self.theta)[1]
+            spread = max(spread, math.sqrt(np.sum(slopes[bends > 0] ** 2 / bends[bends > 0])))
+        return spread
 
     @cached_property
     def _fresh(self) -> list[np.ndarray]:
@@ -126,7 +131,7 @@ class Profiler:
             theta = start
         search = None if self._pinned else descend(penalised, theta, self._settings, self.fitted.nobs)
         if search is None or (self._restricted and not _settled(search)):
-            search = descend_to_edge(penalised, theta, self._settings)[0]
+            search = descend_to_edge(penalised, theta, self._settings._replace(tolerance=1e-8))[0]
         if not math.isfinite(search.value):
             return None
         psi = np.array([quantity.derivatives(search.theta)[0] for quantity in quantities])
@@ -187,7 +192,9 @@ class Profiler:
         tau = _SOFTNESS * np.maximum(abs(targets - point.psi), np.where(np.isfinite(sizes), sizes, 1.0))
         share, pull, doubtful = 1.0, point.slope, self._doubtful
         if point.drop == 0 and any(each.limit for each in quantities):  # its distance from a plateau says nothing
-            tau = _SOFTNESS * np.array([each.unit or abs(at) or 1.0 for each, at in zip(quantities, targets, strict=True)])
+            tau = _SOFTNESS * np.array(
+                [each.unit or abs(at) or 1.0 for each, at in zip(quantities, targets, strict=True)]
+            )
         for _ in range(60):
             aim = point.psi + share * (targets - point.psi)
             found = self._solve(quantities, aim + tau**2 * pull, tau, point)
@@ -253,6 +260,7 @@ class Profiler:
         first = min(goal * spread or math.inf, (1 if foothold else 4) * quantity.unit or math.inf)
         first = first if first < math.inf else abs(origin) / 2 or 1.0
         inside, outside, latest, distance, scale, failed = top, math.inf, top, first, first, False
+        rise = 0.0
         for _ in range(150):
             reach = side * (inside.psi[0] - origin)
             if outside - reach <= 1e-7 * max(reach, first) or not distance > 0:
@@ -281,6 +289,16 @@ class Profiler:
             elif outside == math.inf and abs(point.drop - inside.drop) < 1e-8 and _far(went, distance, first, point):
                 return float(point.psi[0]) if went < (reach + distance) / 2 else side * math.inf
             else:
+                # A profile that is levelling off far out, well short of the cutoff, will not reach it.
+                rise, before = point.drop - inside.drop, rise
+                far = went > 8 * quantity.unit if quantity.unit else went > 100 * first
+                if (
+                    far
+                    and outside == math.inf
+                    and went > 1.2 * reach
+                    and 0 < rise < min(before / 2, 1e-4 * (cutoff / 2 - point.drop))
+                ):
+                    return side * math.inf
                 inside, reach = point, went
             latest = point if root < 3 * goal else inside
             scale = min(went, root * root / slope) if slope > 0 and root > 0.1 * goal and went > 0 else max(went, first)
@@ -290,7 +308,8 @@ class Profiler:
         if outside == math.inf:
             return side * math.inf
         model = self.fitted.model
-        if failed and not (self._restricted or model.code.support or any(each.curve for each in model.predictors)):
+        fenced = self._restricted or model.code.support or any(each.curve for each in model.predictors)
+        if failed and not fenced and not _peaks(quantity, inside, first):
             return self._left_open(quantity, side, inside, "no maximum can be found")
         return float(inside.psi[0])  # the likelihood falls off a cliff here
 
@@ -306,6 +325,12 @@ class Profiler:
 
 def _settled(search: Search) -> bool:
     return search.succeeded or search.status == FLAT
+
+
+def _peaks(quantity: Quantity, point: Point, scale: float) -> bool:
+    """Whether psi can go no further whatever the coefficients, as p(1 - p) cannot pass 1/4."""
+    _, slopes, bends = quantity.derivatives(point.theta)
+    return bends is not None and float(slopes @ slopes) ** 2 <= 1e-5 * scale * abs(slopes @ bends @ slopes)
 
 
 def _far(went: float, distance: float, first: float, point: Point) -> bool:

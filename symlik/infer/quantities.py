@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symlik.contract import Code
-from symlik.declare.arithmetic import Tree, parse
+from symlik.declare.arithmetic import Arithmetic, Tree, parse
 from symlik.declare.domains import Interval
 from symlik.distribution.evaluation import evaluate
 from symlik.errors import DataError, unknown
@@ -85,9 +85,9 @@ def differences(
 
 def named(fitted: Fitted, name: str) -> Quantity:
     """A coefficient, or an expression in the coefficients as they are reported."""
-    if not isinstance(name, str):
-        raise DataError(f"A coefficient or an expression is given as text, but got {name!r}.")
-    return _coefficient(fitted, fitted.places[name]) if name in fitted.places else _expression(fitted, name)
+    if isinstance(name, str) and name in fitted.places:
+        return _coefficient(fitted, fitted.places[name])
+    return of_arithmetic(fitted, parsed(fitted, name))
 
 
 def _weights(fitted: Fitted, index: int) -> np.ndarray:
@@ -160,18 +160,21 @@ def _coefficient(fitted: Fitted, place: int) -> Quantity:
     return quantity._replace(report=report, to_psi=to_psi, uses=(name,))
 
 
-def _degree(tree: Tree) -> int:
+def degree(tree: Tree) -> int:
     """0 for a number, 1 for arithmetic that is linear in its names, and more for any other."""
     if not isinstance(tree, tuple):
         return int(isinstance(tree, str))
-    degrees = [_degree(operand) for operand in tree[1:]]
+    degrees = [degree(operand) for operand in tree[1:]]
     if tree[0] in ("+", "-", "negative") or (tree[0] == "/" and not degrees[1]):
         return max(degrees)
     return sum(degrees) if tree[0] == "*" else 2 * max(degrees)
 
 
-def _expression(fitted: Fitted, text: str) -> Quantity:
-    model, theta = fitted.model, fitted.estimate.theta
+def parsed(fitted: Fitted, text: str) -> Arithmetic:
+    """An expression in the coefficients."""
+    model = fitted.model
+    if not isinstance(text, str):
+        raise DataError(f"A coefficient or an expression is given as text, but got {text!r}.")
     try:
         arithmetic = parse(text)
     except DataError:
@@ -181,6 +184,11 @@ def _expression(fitted: Fitted, text: str) -> Quantity:
     for name in arithmetic.names or [text]:
         if name not in fitted.places:
             raise unknown("coefficient", name, model.names)
+    return arithmetic
+
+
+def of_arithmetic(fitted: Fitted, arithmetic: Arithmetic) -> Quantity:
+    model, theta, text = fitted.model, fitted.estimate.theta, arithmetic.text
     places = [fitted.places[name] for name in arithmetic.names]
     if fitted.aliased[places].any():
         return linear(text, np.zeros(model.p), math.nan)
@@ -193,10 +201,15 @@ def _expression(fitted: Fitted, text: str) -> Quantity:
         return np.asarray(arithmetic.evaluate(dict(zip(arithmetic.names, values, strict=True))))
 
     at_limit = fitted.boundary[places].any()
-    if _degree(arithmetic.tree) == 1 and not any(owners) and not at_limit:
+    if degree(arithmetic.tree) == 1 and not any(owners):
         shift, *moved = evaluated(np.eye(len(places), len(places) + 1, 1))
         slopes = evaluated(1e30 * np.eye(len(places))) / 1e30 if shift else np.array(moved)
-        return linear(text, slopes @ weights, float(shift))._replace(uses=arithmetic.names)
+        moves = slopes * (weights @ fitted.estimate.drift) * fitted.boundary[places]
+        limit = float(np.sign(moves.sum())) if abs(moves.sum()) > 1e-3 * abs(moves).sum() else 0.0
+        quantity = linear(text, slopes @ weights, float(shift))
+        return quantity._replace(
+            uses=arithmetic.names, limit=limit, unit=float(abs(slopes) @ fitted.basis.units[indices])
+        )
     support = np.flatnonzero(weights.any(axis=0))
     weights, centre = weights[:, support], fitted.linked[places]
     units, se = fitted.basis.units[indices], fitted.linked_se[places]

@@ -22,6 +22,7 @@ from symlik.numerics.memory import address_of, doubles
 _PASSES = 14
 _ERROR = 1e-7  # in standard errors, of a result
 _LEAST_CUBIC = 0.02  # the third derivative, in standard errors, that is allowed for even if none has shown
+_HOPELESS = 1e6
 _LONGEST = 3.0  # step, in standard errors or in units of a link scale
 
 
@@ -140,7 +141,9 @@ class Tangent:
             (gain, shift), (_, variance) = model.products.tolist() if model else ((0, 0), (0, 1))
             slope, off = shift / variance, max(gain - shift * shift / variance, 0)
             drop = excess - off / 2
-            if model is None or not (drop > 0 and side * slope > 0 and side * (model.psi[0] - origin) > 0):
+            if model is None or not (
+                drop > 1e-9 and 1e-9 < side * slope * spread < _HOPELESS and side * (model.psi[0] - origin) > 0
+            ):
                 step, before = step / 2, before / 2
                 continue
             # The root of twice the drop is nearly straight; solve its parabola, unless that turns away too soon.
@@ -148,6 +151,8 @@ class Tangent:
             rise, gap = abs(slope) / root, goal - root
             discriminant = max(rise**2 + 2 * gap * (bend - rise**2) / root, rise**2 / 4)
             move = side * 2 * gap / (rise + math.sqrt(discriminant))
+            if not abs(move) * max(rise, 1 / spread) + off < _HOPELESS:
+                break
             usual = goal / abs(model.psi[0] - origin)  # the rise of a straight line to here
             length = math.sqrt(off + (move * max(rise, usual)) ** 2)
             step, pull = (slope + move / variance) * model.solved[1] - model.solved[0], slope + bend * move
@@ -179,6 +184,8 @@ class Tangent:
                     length = math.sqrt(
                         abs(model.products[0, 0] - level @ shifts) + float(np.square(moves / spreads).sum())
                     )
+                    if not length < _HOPELESS:
+                        break
                     step, pulls = weights @ model.solved[1:] - model.solved[0], weights - model.ridge * moves
                     if length < 1e-5 or (not exactly and length**3 * max(length / before**2, 1) < _ERROR / 10):
                         sound = excess - gain > -1e-6 and self._is_sound(sums)

@@ -1,6 +1,6 @@
 """Measure how often the 95% intervals cover the truth, in small simulated samples.
 
-python scripts/coverage.py [--replicates 4000] [CASE ...]
+python scripts/interval_coverage.py [--replicates 4000] [CASE ...]
 """
 
 import argparse

@@ -9,6 +9,8 @@ import resource
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -43,12 +45,15 @@ def loopback_bytes() -> int:
     return sum(each.bytes_sent for name, each in psutil.net_io_counters(pernic=True).items() if name.startswith("lo"))
 
 
-def measure(client: Client, folder: Path, rows: int) -> None:
+def write_files(folder: Path, rows: int) -> None:
     files = -(-rows // ROWS_PER_FILE)
-    client.gather(client.map(write_file, range(files), folder=folder, rows=rows))
-    size = sum(file.stat().st_size for file in folder.iterdir())
-    print(f"data               {rows:,} rows by {len(COLUMNS)}, in {files} Parquet files of {size / 1e9:.2f} GB in all")
-    client.restart()  # so that the peaks below are those of the fit
+    with ProcessPoolExecutor() as pool:  # so that the peaks of memory are those of the fit
+        list(pool.map(partial(write_file, folder=folder, rows=rows), range(files)))
+    size = sum(file.stat().st_size for file in folder.iterdir()) / 1e9
+    print(f"data               {rows:,} rows by {len(COLUMNS)}, in {files} Parquet files of {size:.2f} GB in all")
+
+
+def measure(client: Client, folder: Path) -> None:
     data, workers = dd.read_parquet(folder), client.run(lambda: psutil.Process().pid)
     sl.fit("bernoulli", FORMULA, data.partitions[: len(workers)])  # compiles, and starts each worker's imports
 
@@ -77,13 +82,12 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="where to put the files, which take 80 bytes a row, for the run")
     options = parser.parse_args()
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "env": {"SYMLIK_THREADS": "1"}}
-    with (
-        tempfile.TemporaryDirectory(dir=options.folder) as folder,
-        LocalCluster(n_workers=options.workers, memory_limit=options.memory, **settings) as cluster,
-        Client(cluster) as client,
-    ):
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        write_files(Path(folder), options.rows)
         print(f"cluster            {options.workers} workers, each of one thread and {options.memory}")
-        measure(client, Path(folder), options.rows)
+        cluster = LocalCluster(n_workers=options.workers, memory_limit=options.memory, **settings)
+        with cluster, Client(cluster) as client:
+            measure(client, Path(folder))
 
 
 if __name__ == "__main__":

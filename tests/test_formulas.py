@@ -21,7 +21,10 @@ from symlik.model import transforms
 def frame():
     rng, n = np.random.default_rng(3), 600
     data = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(1, 5, n), "k": rng.integers(1, 13, n)})
-    data["a"], data["b"] = rng.choice(["lo", "mid", "hi"], n).astype(object), rng.choice(list("pqrstuv"), n).astype(object)
+    data["a"], data["b"] = (
+        rng.choice(["lo", "mid", "hi"], n).astype(object),
+        rng.choice(list("pqrstuv"), n).astype(object),
+    )
     data["c"], data["flag"] = pd.Categorical(rng.choice(["u", "d"], n), ["u", "d"]), rng.random(n) < 0.4
     data["odd name"], data["w"] = rng.normal(size=n), rng.integers(0, 4, n)
     data["y"] = 1 + data["x"] + (data["b"] == "q") + rng.normal(size=n)
@@ -182,7 +185,9 @@ class TestFormulaicsTraps:
     def test_narrow_columns_do_not_overflow(self, frame, dtype):
         data = frame.assign(k=frame["k"] * 30_011)
         text = "y ~ I(k**2) + I(-k) + k:I(k*k)"
-        assert_same(sl.fit("normal", text, data.astype({"k": dtype})), sl.fit("normal", text, data.astype({"k": float})))
+        assert_same(
+            sl.fit("normal", text, data.astype({"k": dtype})), sl.fit("normal", text, data.astype({"k": float}))
+        )
 
     def test_booleans_add_as_numbers(self, frame):
         data = frame.assign(both=frame["flag"] * 1.0 + (frame["x"] > 0), e=np.exp(frame["flag"] * 1.0))
@@ -200,8 +205,15 @@ class TestFormulaicsTraps:
         assert sl.fit("poisson", "y ~ x", data).dropped == 2
 
     def test_unused_levels_are_left_out(self, frame):
-        data = frame.assign(a=pd.Categorical(frame["a"], ["none", "hi", "lo", "mid"]), x=frame["x"].mask(frame["a"] == "hi"))
-        assert list(sl.fit("normal", "y ~ a + x", data).params.index) == ["mu[Intercept]", "mu[a[T.mid]]", "mu[x]", "sigma"]
+        data = frame.assign(
+            a=pd.Categorical(frame["a"], ["none", "hi", "lo", "mid"]), x=frame["x"].mask(frame["a"] == "hi")
+        )
+        assert list(sl.fit("normal", "y ~ a + x", data).params.index) == [
+            "mu[Intercept]",
+            "mu[a[T.mid]]",
+            "mu[x]",
+            "sigma",
+        ]
 
     def test_the_order_of_levels_does_not_depend_on_the_dtype(self, frame):
         expected, table = sl.fit("normal", "y ~ b + C(k)", frame), pa.table(frame)
@@ -249,7 +261,7 @@ class TestFormulaicsTraps:
         ("y ~ log(zz)", "Did you mean 'z'"),
         ("y ~ log(max)", "Unknown column 'max'"),
         ("y ~ x + offset(log(z))", "offset="),
-        ("y ~ odd name", "backticks"),
+        ("y ~ x + odd name", "backticks"),
         ("y ~ x | a", "several parts"),
         ("y ~ (1 | a)", "formula"),
         ("y ~ x +", "Cannot read"),

@@ -77,6 +77,9 @@ def check_inputs(recipe: "Recipe", rows: Rows, kept: np.ndarray | None) -> None:
             good, demand = ~np.isnan(values), "numbers (an infinity for an open end)"
         elif kind == "offset":
             good, demand = np.isfinite(values), "finite numbers"
+        elif kind == "design" and is_sparse(values) and not np.isfinite(values.data).all():
+            values = values @ np.ones(values.shape[1])  # such a value spoils its row's sum
+            good, demand = np.isfinite(values), "finite numbers"
         else:
             continue
         require(good, recipe.label(key), demand, values, kept)
@@ -103,10 +106,18 @@ def check_response(recipe: "Recipe", rows: Rows, kept: np.ndarray | None) -> Non
     require(possible, recipe.label("y"), f"values that the {code.name} family can take{context}", y, kept)
 
 
+def check_bounds(recipe: "Recipe", rows: Rows, kept: np.ndarray | None) -> None:
+    """Find the first count that is said to exceed the most that its known values allow."""
+    code, y = recipe.code, rows["y"]
+    if "upper" in rows and code.response.discrete and code.known:
+        least = np.maximum(y + 1, code.response.low)
+        possible = np.isfinite(code.constant(least, *(rows[f"known:{name}"] for name in code.known))[0])
+        demand = f"lower bounds that a {code.name} count can exceed"
+        require(possible | (rows["upper"] == y), recipe.label("y"), demand, y, kept)
+
+
 def check_designs(rows: Rows, kept: np.ndarray | None) -> None:
     """Find the first NaN or infinity in a design."""
     for key, values in rows.items():
-        if is_sparse(values) and not np.isfinite(values.data).all():
-            values = values @ np.ones(values.shape[1])
         if key.startswith(("values:", "design:")) and not is_sparse(values):
             require(np.isfinite(values), option_of(key), "finite numbers", values, kept)

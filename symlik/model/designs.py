@@ -1,12 +1,14 @@
 """The designs besides formulas: a matrix as it is, and a curve."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
 from symlik.contract import CurveCode
 from symlik.declare.predictors import Curve
-from symlik.errors import DataError
+from symlik.errors import DataError, unknown
 from symlik.model.levels import Levels
 from symlik.model.structure import Column, Predictor, Rows, Slot, check_size
 from symlik.model.table import Field, Table, as_array, as_float64, is_frame
@@ -32,6 +34,9 @@ class Design(Protocol):
 class CurveDesign:
     def __init__(self, parameter: str, curve: Curve, code: CurveCode) -> None:
         self.parameter, self.curve, self.code = parameter, curve, code
+        for name, coef in curve.coefficients.items():
+            if not isinstance(coef.by, str | None):
+                raise DataError(f"For {name}, by must name one column, but it is {coef.by!r:.60}. Combine them first.")
         self.expressions: dict[str, Any] = {}
         self.forget()
 
@@ -43,6 +48,10 @@ class CurveDesign:
         return [table.field(name) for name in self.levels]
 
     def columns(self, table: Table) -> list[str]:
+        for name in self.code.columns:
+            if name not in table.names:
+                advice = f"If it is a coefficient of the curve, give it a start, as in {name}=1."
+                raise DataError(f"{unknown('column', name, table.names)} {advice}")
         return [*self.code.columns, *self.levels]
 
     def build(self, table: Table, n: int, rows: Rows) -> Predictor:
@@ -134,7 +143,12 @@ class MatrixDesign:
     def build(self, table: Table, n: int, rows: Rows) -> Predictor:
         given = rows.pop(self.key)
         labels = self.labels(given)
-        names = [f"{self.parameter}[{label}]" for label in self._labels or ()]
+        if self._predictor is not None:
+            names = self._predictor.names
+        elif isinstance(given, Table):
+            names = [f"{self.parameter}[{label}]" for label in labels]
+        else:
+            names = _numbered(self.parameter, len(labels))
         if self._predictor is None and isinstance(given, Table):
             columns = tuple(Column(f"values:{self.parameter}:{label}") for label in labels)
             self._predictor = Predictor(names, dense=len(names), columns=columns)
@@ -164,7 +178,12 @@ class MatrixDesign:
         return predictor
 
 
-def _sparse_predictor(key: str, names: list[str], matrix: Any) -> Predictor:
+@lru_cache(maxsize=64)
+def _numbered(parameter: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{parameter}[{place}]" for place in range(count))
+
+
+def _sparse_predictor(key: str, names: Sequence[str], matrix: Any) -> Predictor:
     """Columns that are mostly filled are taken out as dense ones, which are quicker and can be centred."""
     filled = np.bincount(matrix.indices, minlength=len(names)) > matrix.shape[0] / 2
     columns = tuple(Column(f"values:{key.partition(':')[2]}:{place}") for place in np.flatnonzero(filled))

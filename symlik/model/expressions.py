@@ -166,19 +166,30 @@ class Expression:
         return self._guarded(lambda: _classified(self._run(self._program.code, table), n), table)
 
     def _run(self, code: CodeType, table: Table) -> Any:
-        columns = {name: _for_arithmetic(table.field(name)) for name in self.columns(table)}
-        fields = {id(values): table.field(name) for name, values in columns.items()}
-
         def factor(data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Factor:
-            field = fields.get(id(data)) or field_of(pd.Series(data))
-            whole = all(each.values.dtype.kind in "biu" and each.levels is None for each in fields.values())
-            if whole and field.values.dtype.kind == "f" and "/" not in self.text.replace("//", ""):
-                # C(year // 10) has the levels 201 and 202, though they were worked out in float64.
-                field = field if (field.values % 1).any() else field._replace(values=field.values.astype(np.int64))
+            field = data if isinstance(data, Field) else self._as_whole(field_of(pd.Series(data)), table)
             return Factor(field, contrasts, None if levels is None else list(levels), spans_intercept)
 
-        own = {"C": factor, "_column": columns.__getitem__, "_state": lambda at: self._states.setdefault(at, {})}
+        own = {
+            "C": factor,
+            "_field": table.field,
+            "_column": lambda name: _for_arithmetic(table.field(name)),
+            "_state": lambda number: self._states.setdefault(number, {}),
+        }
         return eval(code, SCOPE | own)
+
+    def _as_whole(self, field: Field, table: Table) -> Field:
+        """C(year // 10) has the levels 201 and 202, though they were worked out in float64."""
+        used = [table.field(name) for name in self.columns(table)]
+        whole = all(each.values.dtype.kind in "biu" and each.levels is None for each in used)
+        if (
+            not whole
+            or field.values.dtype.kind != "f"
+            or "/" in self.text.replace("//", "")
+            or (field.values % 1).any()
+        ):
+            return field
+        return field._replace(values=field.values.astype(np.int64))
 
     def _guarded(self, work: Callable[[], Any], table: Table | None = None) -> Any:
         try:

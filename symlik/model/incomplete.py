@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from symlik.model.checks import check_response, described, require
+from symlik.model.checks import check_bounds, check_response, described, require
 from symlik.model.structure import Rows
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def bound_rows(recipe: "Recipe", rows: Rows, n: int, kept: np.ndarray | None) ->
         del rows["upper"], rows["entry"]
         return kinds
     check_response(recipe, rows, kept)
+    check_bounds(recipe, rows, kept)
     if kinds & {"left", "interval"} or y.min() == -np.inf:
         with np.errstate(invalid="ignore"):
             typical = np.where(upper == np.inf, y, np.where(y == -np.inf, upper, (y + upper) / 2))

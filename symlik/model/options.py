@@ -77,6 +77,8 @@ def _formula_design(parameter: str, text: str, table: Table | None, inputs: dict
     from symlik.model.formula import names_in, split
     from symlik.model.formula_design import FormulaDesign
 
+    if table is None and text.strip(" ~") != "1":
+        raise DataError(f"{parameter} is {text!r}, which is a formula, but there is no data.")
     if table is not None and text in table.names and not text.isidentifier() and "`" not in text and text not in "01":
         text = f"`{text}`"
     left, right = split(text)

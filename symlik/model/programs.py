@@ -107,6 +107,8 @@ class _Rewriter(ast.NodeTransformer):
         elementwise = isinstance(function, np.ufunc) and function.signature is None
         self.by_row &= elementwise or name in _BY_ROW or module == "contr"
         args, keywords = [self.visit(arg) for arg in node.args], [self.visit(each) for each in node.keywords]
+        if name == "C" and args and getattr(getattr(args[0], "func", None), "id", "") == "_column":
+            args[0].func.id = "_field"  # its codes are wanted, not its values
         if name in transforms.STATEFUL or (elementwise and "d->d" in function.types):  # type: ignore[union-attr]
             args[:1] = [_call("_number", arg) for arg in args[:1]]
         if name not in transforms.STATEFUL:

@@ -127,7 +127,9 @@ class Recipe:
     def usable(self, table: Table | None, arrays: Mapping[str, Any], observed: bool = True) -> Usable:
         """Line the inputs up, and leave out the rows that have a missing value or no weight."""
         table = table or _NO_TABLE
-        used = [(table, name) for name in self.columns(table, observed, arrays)]
+        names = self.columns(table, observed, arrays)
+        table.read_ahead(names)
+        used = [(table, name) for name in names]
         given: dict[str, Any] = {}
         for key, value in arrays.items():
             if key != "y" and isinstance(value, Real | str):  # a prediction's own number or column
@@ -141,18 +143,15 @@ class Recipe:
             else:
                 given[key] = self._array(key, value)
         total = _common_length(self, used, given, table)
-        _check_indexes([(repr(name), source.index(name)) for source, name in used], arrays)
-        missing = [source.field(name).missing for source, name in used]
-        missing += [
-            np.ma.getmaskarray(value).reshape(total, -1).any(axis=1)
-            for value in arrays.values()
-            if np.ma.is_masked(value)
-        ]
-        gaps = [mask for mask in missing if mask is not None]
         usable = Usable(table, given, None, total, total, None, 0)
-        if gaps:
-            kept = np.flatnonzero(~np.logical_or.reduce(gaps))
-            usable = usable.take(kept)._replace(dropped=total - len(kept))
+        wrapped = {key: value for key, value in arrays.items() if type(value) is not np.ndarray}
+        if used or wrapped:  # plain arrays have neither indexes nor missing values
+            _check_indexes([(repr(name), source.index(name)) for source, name in used], wrapped)
+            missing = [source.field(name).missing for source, name in used]
+            missing += [each.mask.reshape(total, -1).any(axis=1) for each in wrapped.values() if _is_masked(each)]
+            if gaps := [mask for mask in missing if mask is not None]:
+                kept = np.flatnonzero(~np.logical_or.reduce(gaps))
+                usable = usable.take(kept)._replace(dropped=total - len(kept))
         if observed and ("weight" in given or "weight" in self.texts or "weight" in self.scalars):
             weights = self._input("weight", usable)
             checks.check_inputs(self, {"weight": weights}, usable.kept)
@@ -246,8 +245,12 @@ def _common_length(recipe: Recipe, used: list[tuple[Table, Any]], given: dict[st
     return len(table.field(table.names[0]).values) if table.names else len(table.data) or 1
 
 
+def _is_masked(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and np.ma.is_masked(value)
+
+
 def _is_indexed(value: Any) -> bool:
-    return type(value) is not np.ndarray and (is_pandas(value, "Series") or is_pandas(value, "DataFrame"))
+    return is_pandas(value, "Series") or is_pandas(value, "DataFrame")
 
 
 def _check_indexes(indexes: list[tuple[str, Any]], arrays: Mapping[str, Any]) -> None:

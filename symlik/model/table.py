@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symlik.errors import DataError, unknown
+from symlik.numerics.threads import run_tasks
 
 _MAPPED_FROM = 2**20  # values
+_FIRST_ROWS = 2**15
+_SHARED_FROM = 200_000  # rows, from which threads share the reading of a frame's columns
 
 
 class Field(NamedTuple):
@@ -42,15 +45,16 @@ class Field(NamedTuple):
         """Codes into the levels that occur: sorted, unless the column has its own order."""
         values, levels = self.values, self.levels
         if levels is None:
-            if values.dtype.kind not in "iu" or not len(values) or int(values.max()) - int(values.min()) > len(values):
+            low, high = (values.min(), values.max()) if values.dtype.kind in "iu" and len(values) else (0, 1)
+            if int(high) - int(low) >= len(values) or values.dtype.kind not in "iu":
                 return _factorised(values).coded()
-            low = values.min()
-            values = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            levels = list(range(int(low), int(low) + int(values.max()) + 1))
+            values = np.subtract(values, low, dtype=np.int32, casting="unsafe")  # any wrapping round cancels
+            levels = list(range(int(low), int(high) + 1))
         seen = np.zeros(len(levels), dtype=bool)
-        seen[values] = True
-        if seen.all():
-            return np.ascontiguousarray(values, dtype=np.int32), levels
+        for part in (values[:_FIRST_ROWS], values[_FIRST_ROWS:]):  # the first rows often show every level
+            seen[part] = True
+            if seen.all():
+                return np.ascontiguousarray(values, dtype=np.int32), levels
         renumbered = np.cumsum(seen, dtype=np.int32) - np.int32(1)
         return renumbered[values], [level for level, occurs in zip(levels, seen, strict=True) if occurs]
 
@@ -95,8 +99,10 @@ def _numeric(values: np.ndarray, missing: np.ndarray | None = None) -> Field:
 def _factorised(values: Any) -> Field:
     import pandas as pd
 
-    codes, levels = pd.factorize(values, sort=True)
-    return Field(codes, _or_none(codes < 0), levels.tolist())
+    codes, found = pd.factorize(values)
+    ranks, levels = pd.factorize(found, sort=True)
+    codes = np.append(ranks, -1).astype(np.int32).take(codes)
+    return Field(codes, codes < 0 if codes.min(initial=0) < 0 else None, levels.tolist())
 
 
 def _from_pandas(series: Any) -> Field:
@@ -106,12 +112,14 @@ def _from_pandas(series: Any) -> Field:
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.array.codes
         return Field(codes, codes < 0 if codes.min(initial=0) < 0 else None, dtype.categories.tolist(), declared=True)
-    if dtype == np.dtype(object):
+    if dtype == np.dtype(object) and not (len(series) and isinstance(series.iloc[0], str)):
         plain = {"integer": "Int64", "boolean": "boolean"} | dict.fromkeys(
             ("floating", "mixed-integer-float", "decimal"), "Float64"
         )
         kind = pd.api.types.infer_dtype(series)
         return _from_pandas(series.astype(plain[kind])) if kind in plain else _factorised(series)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        return _from_arrow(series.array.__arrow_array__())
     if dtype.kind == "c":
         raise DataError(f"{series.name or 'The data'} must be real, not complex.")
     if dtype.kind not in "biuf":
@@ -122,27 +130,39 @@ def _from_pandas(series: Any) -> Field:
     return _numeric(series.to_numpy(plain_dtype, na_value=plain_dtype.type(0)), series.isna().to_numpy())
 
 
-def _from_narwhals(series: Any) -> Field:
-    import narwhals as nw
-
-    dtype = series.dtype
+def _from_polars(series: Any) -> Field:
+    pl, dtype = sys.modules["polars"], series.dtype
     missing = series.is_null().to_numpy() if series.null_count() else None
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        series = series.cast(nw.Float64) if dtype == nw.Decimal else series
-        return _numeric(
-            (series if missing is None else series.fill_null(False if dtype == nw.Boolean else 0)).to_numpy(), missing
-        )
-    declared = dtype in (nw.Categorical, nw.Enum)
-    if not declared and dtype != nw.String:
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        series = series.cast(pl.Float64) if dtype.is_decimal() else series
+        return _numeric((series if missing is None else series.fill_null(strategy="zero")).to_numpy(), missing)
+    if dtype not in (pl.String, pl.Categorical, pl.Enum):
         return field_of(series.to_numpy())
-    text = series.cast(nw.String)
-    levels = sorted(text.drop_nulls().unique().to_list())
-    if declared and nw.is_ordered_categorical(series):
-        levels = [str(level) for level in series.cat.get_categories().to_list()]
-    if not levels:
-        return Field(np.full(len(series), -1), missing, levels)
-    codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32).fill_null(-1)
-    return Field(codes.to_numpy(), missing, levels, declared)
+    found = dtype.categories if dtype == pl.Enum else series.unique().drop_nulls()
+    order = np.arange(len(found)) if dtype == pl.Enum else found.cast(pl.String).arg_sort().to_numpy()
+    levels = found.cast(pl.String).gather(order)
+    if dtype != pl.Categorical:
+        codes = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Field(codes, missing, levels.to_list(), declared=dtype == pl.Enum)
+    own = found.to_physical().to_numpy()[order]  # the codes that Polars gave the levels
+    ranks = np.full(int(own.max(initial=0)) + 2, -1, dtype=np.int32)
+    ranks[own] = np.arange(len(own))
+    return Field(ranks.take(series.to_physical().fill_null(len(ranks) - 1).to_numpy()), missing, levels.to_list(), True)
+
+
+def _from_arrow(column: Any) -> Field:
+    import pandas as pd
+
+    types = sys.modules["pyarrow"].types
+    if types.is_dictionary(column.type):
+        series = column.to_pandas()
+        return _from_pandas(
+            series if series.cat.ordered else series.cat.reorder_categories(sorted(series.cat.categories))
+        )
+    if (types.is_integer(column.type) or types.is_floating(column.type)) and not column.null_count:
+        return _numeric(np.asarray(column))
+    column = column.cast("large_string") if str(column.type) == "string_view" else column
+    return _from_pandas(pd.Series(pd.arrays.ArrowExtensionArray(column)))
 
 
 def field_of(column: Any) -> Field:
@@ -154,18 +174,11 @@ def field_of(column: Any) -> Field:
         if len(table.names) != 1:
             raise DataError(f"Expected one value for each row, but got {len(table.names)} columns.")
         return table.field(table.names[0])
-    if type(column).__module__.partition(".")[0] in ("polars", "pyarrow", "narwhals"):
-        import narwhals as nw
-
-        column = nw.to_native(column, pass_through=True)
-        if type(column).__module__.startswith("pyarrow") and not hasattr(column, "chunks"):
-            column = sys.modules["pyarrow"].chunked_array([column])
-        if str(getattr(column, "type", "")).startswith("dictionary"):  # Arrow's levels need not be text
-            series = column.to_pandas()
-            return _from_pandas(
-                series if series.cat.ordered else series.cat.reorder_categories(sorted(series.cat.categories))
-            )
-        return _from_narwhals(nw.from_native(column, series_only=True))
+    library = type(column).__module__.partition(".")[0]
+    if library == "narwhals":
+        return field_of(column.to_native())
+    if library in ("polars", "pyarrow"):
+        return _from_polars(column) if library == "polars" else _from_arrow(column)
     if not is_pandas(column, "Categorical"):
         values = as_array(column)
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
@@ -240,6 +253,11 @@ class Table:
                 except (DataError, TypeError) as error:
                     raise DataError(f"Cannot use column {name!r}. {error}") from None
         return self._fields[name]
+
+    def read_ahead(self, names: list[Any]) -> None:
+        """Read the columns of a long frame side by side, since coding text takes longer than a fit's pass."""
+        if len(names) > 1 and not self._taken and getattr(self.data, "shape", (0,))[0] >= _SHARED_FROM:
+            run_tasks(lambda place: self.field(names[-1 - place]), len(names))
 
     def numbers(self, name: Any) -> np.ndarray:
         return self.field(name).numbers(f"column {name!r}", self._rows)

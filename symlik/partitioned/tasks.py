@@ -49,9 +49,9 @@ def reduced(combine: Callable[[list[Any]], Any], tasks: Sequence[Any]) -> Delaye
 
 
 def spare_memory() -> float:
-    """How many bytes of rows may be kept between passes: a quarter of the workers' memory, or of this machine's."""
+    """How many bytes of rows may be kept between passes: an eighth of the workers' memory, or of this machine's."""
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     if not isinstance(client, Client):
-        return min(MEMORY_LIMIT, psutil.virtual_memory().available) / 4
+        return min(MEMORY_LIMIT, psutil.virtual_memory().available) / 8
     limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info()["workers"].values()]
-    return min(limits, default=0) * len(client.nthreads()) / 4
+    return min(limits, default=0) * len(client.nthreads()) / 8

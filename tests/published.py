@@ -4,7 +4,10 @@ from typing import Annotated
 
 from sympy import (
     Abs,
+    Eq,
     Piecewise,
+    Sum,
+    Symbol,
     atan,
     besseli,
     beta,
@@ -25,6 +28,7 @@ from sympy import (
 from symlik import Angle, Count, Interval, Known, NonNegative, Positive, Real, Unit
 
 Signed = Annotated[float, Interval(-1, 1)]
+Whole = Annotated[int, Interval(discrete=True)]
 FromOne = Annotated[int, Interval(1, closed=True, discrete=True)]
 
 # By name: the density, and ordinary values of its parameters and known values.
@@ -137,7 +141,52 @@ def first_passage(y: Positive, a: Positive, v: Positive):
     return a / sqrt(2 * pi * y**3) * exp(-((a - v * y) ** 2) / (2 * y))
 
 
+@at(mu=20.0, sigma=0.2, nu=-0.7)
+def box_cox_normal(y: Positive, mu: Positive, sigma: Positive, nu: Real):
+    z = ((y / mu) ** nu - 1) / (nu * sigma)
+    return y ** (nu - 1) * phi(z) / (mu**nu * sigma * Phi(1 / (sigma * Abs(nu))))
+
+
+@at(a=2.5, b=1.5, nu=1.0, tau=0.4)
+def double_pareto_lognormal(y: Positive, a: Positive, b: Positive, nu: Real, tau: Positive):
+    upper = y ** (-a - 1) * exp(a * nu + a**2 * tau**2 / 2) * Phi((log(y) - nu - a * tau**2) / tau)
+    lower = y ** (b - 1) * exp(-b * nu + b**2 * tau**2 / 2) * (1 - Phi((log(y) - nu + b * tau**2) / tau))
+    return a * b / (a + b) * (upper + lower)
+
+
+@at(lam=2.0, s=1.5)
+def poisson_exponential(y: NonNegative, lam: Positive, s: Positive):
+    """Tweedie's family at the power 3/2, where its series is a Bessel function."""
+    positive = exp(-lam - y / s) * sqrt(lam / (s * y)) * besseli(1, 2 * sqrt(lam * y / s))
+    return Piecewise((exp(-lam), Eq(y, 0)), (positive, True))
+
+
 # The whole line
+
+
+@at(mu=400.0, sigma=40.0, lam=0.01)
+def modified_gaussian(y: Real, mu: Real, sigma: Positive, lam: Positive):
+    tail = 1 - erf((mu + lam * sigma**2 - y) / (sqrt(2) * sigma))
+    return lam / 2 * exp(lam / 2 * (2 * mu + lam * sigma**2 - 2 * y)) * tail
+
+
+@at(xi=1.0, lam=2.0, g=1.0, d=0.7)
+def johnson_unbounded(y: Real, xi: Real, lam: Positive, g: Real, d: Positive):
+    z = (y - xi) / lam
+    return d / (lam * sqrt(z**2 + 1)) * phi(g + d * log(z + sqrt(z**2 + 1)))
+
+
+@at(mu=1.0, sigma=2.0)
+def slash(y: Real, mu: Real, sigma: Positive):
+    z = (y - mu) / sigma
+    return (1 - exp(-(z**2) / 2)) / (sqrt(2 * pi) * sigma * z**2)
+
+
+@at(mu=1.0, sigma=2.0)
+def huber(y: Real, mu: Real, sigma: Positive):
+    z = Abs(y - mu) / sigma
+    loss = Piecewise((z**2 / 2, z < 1), (z - 1 / 2, True))
+    return exp(-loss) / (sigma * (sqrt(2 * pi) * erf(1 / sqrt(2)) + 2 / sqrt(exp(1))))
 
 
 @at(mu=1.0, alpha=2.0, power=2.8)
@@ -256,3 +305,14 @@ def discrete_weibull(y: Count, q: Unit, b: Positive):
 @at(a=5.0, b=9.0, r=4)
 def beta_negative_binomial(y: Count, a: Positive, b: Positive, r: Known[FromOne]):
     return binomial(y + r - 1, y) * beta(a + r, b + y) / beta(a, b)
+
+
+@at(mu=2.0, sigma=3.0)
+def rounded_normal(y: Whole, mu: Real, sigma: Positive):
+    return Phi((y + 1 / 2 - mu) / sigma) - Phi((y - 1 / 2 - mu) / sigma)
+
+
+@at(lam=3.0, nu=1.3)
+def conway_maxwell(y: Annotated[int, Interval(0, 24, closed=True, discrete=True)], lam: Positive, nu: Positive):
+    j = Symbol("j")
+    return lam**y / factorial(y) ** nu / Sum(lam**j / factorial(j) ** nu, (j, 0, 24))

@@ -10,11 +10,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import sympy
-from published import PUBLISHED
+from published import PUBLISHED, phi
 from scipy import integrate
 
 from symlik.catalogue import declarations
-from symlik.declare.domains import Positive, Real
+from symlik.declare.domains import Positive, Real, Unit
 from symlik.derive import combinators
 from symlik.derive.closed import closed_forms
 from symlik.derive.logarithm import log_density
@@ -33,7 +33,20 @@ COMBINED = [
     combinators.truncated(CATALOGUE["weibull"], 1),
     combinators.mixture([CATALOGUE["exponential"], CATALOGUE["weibull"]]),
 ]
-FAMILIES = CATALOGUE | PUBLISHED | {each.name: each for each in COMBINED}
+OUTSIDE = """lindley maxwell dagum generalized_beta_2 generalized_normal hyperbolic_secant levy
+exponentiated_exponential logit_normal log_series gompertz_makeham weibull_3 positive_normal"""
+
+
+def laplace(y: Real, mu: Real, b: Positive):
+    return sympy.exp(-abs(y - mu) / b) / (2 * b)
+
+
+def two_normals(y: Real, a: Real, s: Positive, b: Real, t: Positive, w: Unit):
+    return w * phi((y - a) / s) / s + (1 - w) * phi((y - b) / t) / t
+
+
+DECLARED = [*(PUBLISHED[name][0] for name in OUTSIDE.split()), laplace, two_normals]
+FAMILIES = CATALOGUE | {each.__name__: read(each) for each in DECLARED} | {each.name: each for each in COMBINED}
 
 # What must be found. Information is listed by the number of entries that may stay open.
 OPEN_ENTRIES = {

@@ -6,13 +6,13 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
-from published import PUBLISHED
+from published import lindley
 
+import symlik as sl
 from symlik.catalogue import declarations
 from symlik.derive.closed import closed_forms
 from symlik.derive.links import links_of
-from symlik.derive.text import to_text
-from symlik.loader import declared_code, resolve
+from symlik.loader import resolve
 
 CATALOGUE = declarations()
 LADDER = 10.0 ** np.arange(-12, 13)
@@ -95,7 +95,7 @@ def test_each_tail_keeps_its_digits(name):
 
 
 def test_a_tail_that_is_a_difference_gives_way_where_it_cancels():
-    cdf, sf = declared_code(to_text(PUBLISHED["lindley"])).probabilities([1e-12, 1, 100], 0)
+    cdf, sf = sl.family(lindley).code.probabilities([1e-12, 1, 100], 0)
     assert cdf == pytest.approx([math.nan, 1 - 1.5 / math.e, 1], nan_ok=True)
     assert sf == pytest.approx([1, 1.5 / math.e, 51 * math.exp(-100)], rel=1e-11, abs=0)
 

@@ -1,6 +1,7 @@
 """Families made from families, against SciPy."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -84,6 +85,42 @@ def test_each_component_starts_from_its_own_part_of_the_sample():
     assert density(family, COUNTS, mu1=1, mu2=3, mu3=7, w1=0.2, w2=0.25) == pytest.approx(expected)
 
 
+def test_a_truncated_normal_tends_to_the_uniform_from_either_side():
+    far = sl.truncated("normal", -2, 4).nll(1.0, mu=1e4 * np.array([-60, -38.4, 38.4, 60]), sigma=1e4)
+    assert far == pytest.approx(np.log(6), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "at", "whole"),
+    [
+        ("gamma", 1, 8, {"mu": 3, "shape": 2}, stats.gamma(2, scale=1.5)),
+        ("gamma", 1, 8, {"mu": 0.01, "shape": 2}, stats.gamma(2, scale=0.005)),
+        ("poisson", 50, 200, {"mu": 60}, stats.poisson(60)),
+    ],
+)
+def test_truncation_without_a_closed_cdf(name, low, high, at, whole):
+    family = sl.truncated(name, low, high)
+    discrete = family.code.response.discrete
+    y, kept = np.array([low, low + 1, high]), whole.sf(low - discrete) - whole.sf(high)
+    log = whole.logpmf(y) if discrete else whole.logpdf(y)
+    assert family.nll([*y, low - 1, high + 1], **at) == pytest.approx([*(np.log(kept) - log), np.inf, np.inf])
+    assert family.sf(y, **at) == pytest.approx((whole.sf(y) - whole.sf(high)) / kept, rel=1e-9, abs=0)
+    by_row = family.nll(y, **at | {"mu": at["mu"] * np.array([1, 2, 1])})
+    assert by_row[::2] == pytest.approx(np.log(kept) - log[::2])
+    assert pickle.loads(pickle.dumps(family)).code is family.code
+
+
+def test_a_numerically_truncated_family_is_fitted_and_shown():
+    family, x = sl.truncated("gamma", 1, 8), np.linspace(-2, 2, 2000)
+    y = family.sample(rng=1, mu=np.exp(1 + 0.3 * x), shape=2)
+    fit = family.fit("y ~ x", {"y": y, "x": x})
+    assert np.all(np.abs(fit.params - [1, 0.3, 2]) < 3 * fit.se)
+    formulas, at = family.derive(), {"mu": 3, "shape": 2}
+    point = {formulas.symbols[name]: value for name, value in (at | {"y": 2}).items()}
+    assert family.score(2, **at) == pytest.approx([float(each.subs(point)) for each in formulas.score])
+    assert "Integral" in repr(formulas)
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -92,7 +129,8 @@ def test_each_component_starts_from_its_own_part_of_the_sample():
         (lambda: sl.shifted("exponential"), "not a regular family"),
         (lambda: sl.shifted("poisson"), "by=1"),
         (lambda: sl.shifted("poisson", by=0.5), "whole number"),
-        (lambda: sl.truncated("gamma", low=1), "entry="),
+        (lambda: sl.zero_inflated(sl.truncated("gamma", 1, 8)), "Truncate last"),
+        (lambda: sl.truncated(sl.zero_inflated("gamma"), low=1), "pi cannot be identified"),
         (lambda: sl.truncated("normal"), "Say where"),
         (lambda: sl.truncated("normal", 2, 1), "at most one value"),
         (lambda: sl.truncated("weibull", low=-1), "cut nothing"),

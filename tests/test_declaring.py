@@ -21,7 +21,7 @@ from symlik.derive.text import from_text, to_text
 
 def function(signature, density):
     scope = {name: getattr(sl, name) for name in ("Count", "Known", "NonNegative", "Positive", "Real", "Unit")}
-    exec(f"import math, numpy as np\nfrom sympy import *\ndef f({signature}): return {density}", scope)
+    exec(f"import math, numpy as np\nfrom sympy import *\nk = Symbol('k')\ndef f({signature}): return {density}", scope)
     return scope["f"]
 
 
@@ -57,6 +57,9 @@ def test_the_catalogue_passes_the_checks_and_survives_its_text(name):
         ("y: Real, m: Real", "Piecewise((exp(y - m)/4, y < m), (3*exp(m - y)/4, True))", "jump at y = m"),
         ("y: Count, n: Count", "Piecewise((1/(n + 1), y <= n), (0, True))", "Known"),
         ("y: Count, s: Positive", "(y + 1)**(-s - 1)/zeta(s + 1)", "zeta, which cannot be compiled"),
+        ("y: Count, a: Positive", "a**y/factorial(y)/Sum(a**k/factorial(k), (k, 0, oo))", "Sum from 0 to oo"),
+        ("y: Count, a: Positive", "a**y/Sum(a**k, (k, 0, 10**9))", "up to 100 terms"),
+        ("y: NonNegative, a: Positive", "Piecewise((1/2, Eq(y, 0)), (a*exp(-a*y)/3, True))", "does not integrate"),
         ("y: Positive, a: Positive", "besseli(2, a*y)", "order 2"),
         ("y: Positive, a: Positive", "exp(-y**a)/Integral(exp(-y**a), (y, 0, oo))", "Integral"),
         ("y: Positive, a: Positive", "a*exp(-a*y*Symbol('b'))", "b, which is not among its arguments"),
@@ -104,6 +107,8 @@ def test_a_refusal_gives_its_cause(signature, density, cause):
             "y: Positive, b: Positive, a: Positive, low: Known[Positive]",
             "Piecewise((a/b*(1 + (y - low)/b)**(-a - 1), y > low))",
         ),
+        ("y: Positive, a: Positive", "a**200*y**199*exp(-a*y)/factorial(199)"),
+        ("y: Positive, a: Positive", "10**6*a*(1 + a*y)**(-10**6 - 1)"),
         ("y: Count, r: Positive", "r*beta(y + 1, r + 1)"),
     ],
 )

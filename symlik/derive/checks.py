@@ -191,13 +191,18 @@ def _require_identified(density: Density, sound: list[Mass]) -> None:
     """Refuse parameters whose scores are linearly dependent at every point."""
     thetas = list(density.declaration.parameters)
     for found in sound:
-        point, nodes = found.point, found.nodes[found.masses > 1e-14]
+        kept, window = found.masses > 1e-14, density.declaration.window
+        seen = kept & (window.low <= found.nodes) & (found.nodes <= window.high) if window else kept
+        cut = bool(window) and seen.sum() > 2 * len(thetas)  # generic values may put too little in a window to judge
+        kept = seen if cut else kept
+        point, nodes = found.point, found.nodes[kept]
         columns = []
         for theta in thetas:
             step = 1e-5 * min(abs(point[theta]), 1)
             above, below = (density.log({**point, theta: point[theta] + side * step}, nodes) for side in (1, -1))
-            columns.append((above - below) / (2e-5))
-        scores = np.column_stack(columns) * found.masses[found.masses > 1e-14, None] ** 0.25
+            score = (above - below) / 2e-5
+            columns.append(score - np.nanmedian(score) if cut else score)
+        scores = np.column_stack(columns) * found.masses[kept, None] ** 0.25
         scores = np.vstack([scores[np.isfinite(scores).all(axis=1)], np.zeros((len(thetas), len(thetas)))])
         _, singular, directions = np.linalg.svd(scores, full_matrices=False)
         # Central differences are good to about 1e-10.

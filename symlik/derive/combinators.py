@@ -10,6 +10,7 @@ from sympy import Eq, Piecewise
 
 from symlik import limits
 from symlik.declare.domains import Interval
+from symlik.derive.atoms import NotClosed
 from symlik.derive.closed import closed_forms
 from symlik.derive.declaration import Declaration, symbol
 from symlik.derive.numbers import exact
@@ -37,7 +38,7 @@ def hurdle(base: Declaration) -> Declaration:
 
 def truncated(base: Declaration, low: float = -math.inf, high: float = math.inf) -> Declaration:
     """`base`, given that it lies from `low` to `high`, both included."""
-    whole = base.response
+    whole = base.window or base.response
     if whole.discrete:
         low, high = -_floor(-low), _floor(high)
     low, high = max(low, whole.low), min(high, whole.high)
@@ -46,26 +47,28 @@ def truncated(base: Declaration, low: float = -math.inf, high: float = math.inf)
     if (low, high) == (whole.low, whole.high):
         raise DeclarationError(f"Those bounds cut nothing off {base.name}, whose response is in {whole}.")
     response = Interval(low, high, closed=True, discrete=whole.discrete)
+    prefix = "zero_" if whole.discrete and (whole.low, low, high) == (0, 1, whole.high) else ""
+    named = replace(
+        base,
+        name=f"{prefix}truncated_{base.name}",
+        description=f"A {base.name} value that is seen only if it is {'among' if whole.discrete else 'in'} {response}.",
+    )
+    try:
+        probability = _probability(base, response)
+    except NotClosed:
+        return replace(named, window=response)
     y = symbol(base.y.name, response)
     open_ends = replace(
         whole, low=low if low == whole.low else -math.inf, high=high if high == whole.high else math.inf
     )
-    density = _confined(base.density.xreplace({base.y: y}) / _probability(base, response), y, open_ends, response)
-    prefix = "zero_" if whole.discrete and (whole.low, low, high) == (0, 1, whole.high) else ""
-    return replace(
-        base,
-        name=f"{prefix}truncated_{base.name}",
-        description=f"A {base.name} value that is seen only if it is {'among' if whole.discrete else 'in'} {response}.",
-        y=y,
-        response=response,
-        density=density,
-        cdf=None,
-        masses=tuple(value for value in base.masses if low <= value <= high),
-    )
+    density = _confined(base.density.xreplace({base.y: y}) / probability, y, open_ends, response)
+    masses = tuple(value for value in base.masses if low <= value <= high)
+    return replace(named, y=y, response=response, density=density, cdf=None, masses=masses)
 
 
 def shifted(base: Declaration, by: float | None = None) -> Declaration:
     """`base` plus a number, or plus a new parameter `loc` if none is given."""
+    _require_formula(base)
     old, parameters = base.response, base.parameters
     if by is not None:
         if old.discrete and by != round(by):
@@ -97,6 +100,8 @@ def mixture(components: Sequence[Declaration]) -> Declaration:
         raise DeclarationError("A mixture needs two components or more.")
     if len({(each.response.discrete, each.masses) for each in components}) > 1:
         raise DeclarationError("A mixture's components must be all discrete or all continuous, with the same masses.")
+    for each in components:
+        _require_formula(each)
     response = _hull(each.response for each in components)
     known = {name: domain for each in components for name, domain in each.known.items()}
     mixed = replace(
@@ -135,6 +140,14 @@ def mixture(components: Sequence[Declaration]) -> Declaration:
     return replace(mixed, density=sympy.Add(*addends, left * densities[-1]))
 
 
+def _require_formula(base: Declaration) -> None:
+    if base.window:
+        raise DeclarationError(
+            f"{base.name} has no formula to build on: the probability of what it keeps is computed numerically. "
+            "Truncate last, or declare the whole family with cdf=."
+        )
+
+
 def _unused(name: str, declaration: Declaration) -> str:
     taken = {each.name for each in declaration.domains}
     return next(each for each in (f"{name}_{n}" if n > 1 else name for n in count(1)) if each not in taken)
@@ -165,6 +178,7 @@ def _confined(density: sympy.Expr, y: sympy.Symbol, own: Interval, wide: Interva
 
 def _with_zero(base: Declaration) -> tuple[Declaration, sympy.Symbol, sympy.Expr]:
     """The family on a response that includes 0 and with a parameter pi; that parameter; and its own mass at 0."""
+    _require_formula(base)
     old = base.response
     response = replace(old, low=min(old.low, 0), high=max(old.high, 0))
     if 0 in (response.low, response.high):
@@ -207,6 +221,8 @@ def _masses(base: Declaration, first: float, last: float) -> sympy.Expr:
 
 def _probability(base: Declaration, kept: Interval) -> sympy.Expr:
     """The probability of an interval, as a sum of masses or from the cdf."""
+    if base.window:
+        raise NotClosed
     whole = base.response
     if whole.discrete:
         outside = sum(abs(a - b) for a, b in ((kept.low, whole.low), (kept.high, whole.high)) if a != b)
@@ -244,11 +260,7 @@ def _tails(base: Declaration, at: float) -> tuple[sympy.Expr, sympy.Expr]:
     """P(Y <= at) and P(Y > at)."""
     forms = closed_forms(base).tails
     if forms is None or base.masses:
-        terms = f", and the bounds call for more than {limits.TRUNCATED_TERMS} masses" if base.response.discrete else ""
-        raise DeclarationError(
-            f"Truncating {base.name} needs its cdf in closed form, but none was found{terms}. Declare one with "
-            "cdf=. For a lower bound alone, fit the whole family with entry=bound, which works for any family."
-        )
+        raise NotClosed
     if not base.response.low - base.response.discrete < at < base.response.high:
         return (sympy.S.One, sympy.S.Zero) if at >= base.response.high else (sympy.S.Zero, sympy.S.One)
     bound = exact(at)

@@ -37,6 +37,8 @@ class Declaration:
     parts: dict[str, tuple[float, float]] = field(default_factory=dict)
     # Values of a continuous response at which `density` is a probability, as zero is under zero inflation.
     masses: tuple[float, ...] = ()
+    # If the family is seen only in this interval, whose probability has no closed form and is not yet in `density`.
+    window: Interval | None = None
 
     @property
     def domains(self) -> dict[sympy.Symbol, Interval]:

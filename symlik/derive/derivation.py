@@ -1,6 +1,7 @@
 """What `family.derive()` returns: the likelihood's formulas, in the declaration's own symbols."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -123,7 +124,7 @@ class Derivation:
 
     def _shortest(self, expr: sympy.Expr) -> sympy.Expr:
         y, residual = self._declaration.y, sympy.Symbol("[residual]", real=True)
-        if size(expr) > _LARGEST_TIDIED:
+        if size(expr) > _LARGEST_TIDIED or expr.has(sympy.Integral, sympy.Sum):
             return expr
         forms = [tidy(expr), sympy.Add(*map(sympy.factor_terms, sympy.Add.make_args(expr)))]
         # A residual such as y - mu reads best whole.
@@ -191,7 +192,13 @@ class Derivation:
 
 def derivation(declaration: Declaration) -> Derivation:
     """The formulas of a declared family."""
-    return Derivation(declaration)
+    if not (window := declaration.window):
+        return Derivation(declaration)
+    t, total = sympy.Dummy("t", real=True), sympy.Sum if window.discrete else sympy.Integral
+    probability = total(declaration.density.xreplace({declaration.y: t}), (t, exact(window.low), exact(window.high)))
+    masses = tuple(value for value in declaration.masses if window.low <= value <= window.high)
+    probability += sympy.Add(*(declaration.density.subs(declaration.y, exact(value)) for value in masses))
+    return Derivation(replace(declaration, density=declaration.density / probability, response=window, masses=masses))
 
 
 def _by_branch(function: Callable[..., sympy.Expr], expr: sympy.Expr) -> sympy.Expr:

@@ -78,6 +78,8 @@ def confirmed(closed: sympy.Expr, numbers: ArrayLike, found: Sequence[Probe], fl
 @functools.lru_cache(maxsize=8)
 def probes(declaration: Declaration) -> tuple[Probe, ...]:
     """The family at those generic points where the rule finds all its mass."""
+    if declaration.density.has(sympy.Integral, sympy.Sum):  # a window's probability, as `derive()` shows it
+        return ()
     domains = declaration.parameters | declaration.known
     log, found = log_density(declaration.density, declaration.domains), []
     edges = [*support_ends(declaration), *breaks(declaration)]

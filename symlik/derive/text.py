@@ -63,6 +63,7 @@ def to_text(declaration: Declaration) -> str:
         "starts": declaration.starts,
         "parts": declaration.parts,
         "masses": declaration.masses,
+        "window": declaration.window and astuple(declaration.window),
     }
     return json.dumps({key: value for key, value in fields.items() if value})
 
@@ -95,6 +96,7 @@ def from_text(text: str) -> Declaration:
         starts=fields.get("starts", {}),
         parts={name: tuple(part) for name, part in fields.get("parts", {}).items()},
         masses=tuple(fields.get("masses", ())),
+        window=Interval(*fields["window"]) if "window" in fields else None,
     )
 
 

@@ -42,6 +42,8 @@ def module(
         "symlik.numerics.kernel": {"ROW", "kernel"},
         "symlik.numerics.memory": {"doubles"},
     } | ({"symlik.families": {"Family"}} if kind == "family" else {})
+    if extra.get("window"):
+        imported["symlik.distribution.window"] = {"seen_within"}
     for call in (call for kernel in kernels for call in kernel.calls):
         home, _, function = call.partition(".")
         imported.setdefault(f"symlik.numerics.{home}", set()).add(function)

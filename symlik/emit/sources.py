@@ -30,6 +30,7 @@ def family_source(text: str, origin: str = "the declaration at its end", command
         f"nll = {formula_text(-log_density(declaration.density, domains), domains)}",
         "",
         f"{declaration.y} in {declaration.response}",
+        *([f"Seen only in {declaration.window}, by whose probability it is divided"] if declaration.window else []),
         *(f"{symbol} in {domain}, known" for symbol, domain in declaration.known.items()),
         *map(_link_line, frame.links),
     ]
@@ -54,7 +55,7 @@ def family_source(text: str, origin: str = "the declaration at its end", command
     pieces = re.findall(r".{1,100}(?:$|, )|.{1,100}", text)
     kernels = [*family_kernels(frame), *closed_kernels(frame)]
     heading = Heading(title.strip(), formulas, origin, command)
-    return module("family", heading, parameters, fields, kernels, declaration=pieces)
+    return module("family", heading, parameters, fields, kernels, declaration=pieces, window=declaration.window)
 
 
 def curve_source(text: str, domains: Mapping[str, Interval]) -> str:

@@ -189,6 +189,7 @@ def test_a_generated_family_fits_without_sympy(df):
     expected = parsed("fit mine.py:lindley y d.csv")["loglik"]
     assert run("generate mine.py --out shop/fitters").exit_code == 0
     assert sorted(path.name for path in Path("shop/fitters").iterdir()) == ["lindley.py", "waits.py"]
+    assert parsed("fit shop/fitters/waits.py y d.csv")["loglik"] == pytest.approx(expected)
     Path("mine.py").unlink()
     printed = python(
         f"import sys; from shop.fitters import lindley; fit = lindley.fit({df.y.tolist()}); fit.summary()\n"

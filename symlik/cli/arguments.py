@@ -1,11 +1,12 @@
 """From the command line's words to the library's arguments."""
 
-import runpy
 import sys
 import traceback
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import symlik as sl
@@ -13,6 +14,7 @@ from symlik.cli.wanted import Wanted, names_in, tidied
 from symlik.errors import DataError, DeclarationError, listed, unknown
 from symlik.families import Family
 from symlik.loader import resolve
+from symlik.numerics.cache import digest
 
 Words = Sequence[str] | None
 
@@ -23,17 +25,19 @@ def declared_in(path: Path) -> dict[str, Family]:
         raise DataError(f"There is no file {path}.")
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)  # as for a script, so that it can import its neighbours
-    stdout, sys.stdout = sys.stdout, sys.stderr  # what it prints is no part of the result
+    # The file may be a generated module, whose kernels look for it by name when they are compiled.
+    module = ModuleType(f"_symlik_file_{digest(path.read_bytes())}")
+    module.__file__, sys.modules[module.__name__] = str(path.resolve()), module
     try:
-        names = runpy.run_path(str(path), run_name="declarations")
+        with redirect_stdout(sys.stderr):  # what it prints is no part of the result
+            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         cause = str(error) if isinstance(error, DeclarationError) else f"{type(error).__name__}: {error}"
         raise DeclarationError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from None
     finally:
-        sys.stdout = stdout
         sys.path.remove(folder)
-    families = {name: value for name, value in names.items() if isinstance(value, Family)}
+    families = {name: value for name, value in vars(module).items() if isinstance(value, Family)}
     if not families:
         raise DeclarationError(f"{path} declares no family. Put @sl.family above a density.")
     return families

@@ -7,12 +7,14 @@ class IfGreater(sympy.Function):
     """IfGreater(a, b, then, otherwise) is `then` where a > b."""
 
     nargs = 4
+    is_number = False  # even between numbers, since SymPy cannot evaluate it
 
 
 class Magnitude(sympy.Function):
     """The absolute value."""
 
     nargs = 1
+    is_number = False
 
 
 def clipped(value: sympy.Expr, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr:

@@ -6,8 +6,9 @@ from symlik.declare.domains import Interval
 from symlik.errors import FitError, listed
 from symlik.model.likelihood import Likelihood
 from symlik.model.plan import EXACT, VALUE
-from symlik.model.structure import Model, as_slice, unit_free
+from symlik.model.structure import Model, unit_free
 from symlik.model.sweep import Sweep
+from symlik.solve.boundaries import mark_limits, net
 from symlik.solve.estimate import Estimate
 from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, INFEASIBLE, LIMIT, RISING, UNBOUNDED
 from symlik.solve.search import Search, descend
@@ -94,7 +95,7 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
         return estimate
     likelihood, tally = estimate.likelihood, estimate.tally
     model, basis, travel = likelihood.model, likelihood.basis, estimate.theta - start
-    ran = _net(estimate, np.where(basis.units > 0, travel, 0)) if estimate.status != LIMIT else 0 * travel
+    ran = net(estimate, np.where(basis.units > 0, travel, 0)) if estimate.status != LIMIT else 0 * travel
     ran *= abs(ran) > 12 * basis.units
     constant = tally.smallest == tally.largest
     if not constant and (names := touching(likelihood, estimate.theta, estimate.status)):
@@ -104,18 +105,15 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
             "support does not move."
         )
     limits = separated(estimate) if estimate.status != UNBOUNDED else np.zeros(model.p)
-    if estimate.status == LIMIT or (estimate.status == FLAT and limits.any()):
-        estimate.limits = np.where(limits != 0, limits, _heading(estimate, limits))
-        if estimate.limits.any():
-            _check_determined(estimate, start)
-            estimate.sharp = _sharp(estimate)
-            return estimate
+    settled = estimate.status == LIMIT or (estimate.status == FLAT and limits.any())
+    if settled and mark_limits(estimate, limits, start):
+        return estimate
     if estimate.status == UNBOUNDED or constant or (ran.any() and estimate.status != FLAT and _has_tall_row(estimate)):
         raise FitError(_unbounded(estimate, model.names_at(ran) or model.names))
     if estimate.status == RISING:
         raise FitError(
             f"The likelihood has no maximum within reach: it keeps rising with "
-            f"{listed(model.names_at(_net(estimate, estimate.drift)))} on the way to an end of the domain. Fix one of "
+            f"{listed(model.names_at(net(estimate, estimate.drift)))} on the way to an end of the domain. Fix one of "
             "them at a known value, or use a simpler family."
         )
     if estimate.status in (FLAT, LIMIT):
@@ -129,55 +127,6 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
         f"The search for {listed(model.names)} {how} after {estimate.iterations} steps, at a log-likelihood of "
         f"{estimate.loglik:.6g}{moving}. Try other values with start={{...}}, fix a parameter, or use a simpler family."
     )
-
-
-def _check_determined(estimate: Estimate, start: np.ndarray) -> None:
-    """Raise if the limit is only one of many ways to the same likelihood."""
-    likelihood, model = estimate.likelihood, estimate.likelihood.model
-    if idle := _idle_names(estimate, start):
-        raise FitError(
-            f"The data cannot identify {listed(idle)}: the likelihood is greatest on a boundary where "
-            f"{'they have' if len(idle) > 1 else 'it has'} no effect. Fix a parameter, or use a simpler family."
-        )
-    free = model.names_at(~likelihood.basis.aliased)
-    if len(free) > 1 and (model.code.response.discrete or model.kinds) and abs(estimate.loglik) < 1e-7 * estimate.grain:
-        raise FitError(
-            f"Complete separation: the model can give every row a probability of 1, as when all are censored, so "
-            f"{listed(free)} have no estimates. Add data, or fix all of them but one."
-        )
-
-
-def _sharp(estimate: Estimate) -> np.ndarray:
-    """The coefficients that a limit turns into an end of the support, as the skew normal's location.
-
-    There the curvature comes from the outermost row, and says nothing of the estimate's error. Elsewhere it is about
-    as large as the squared slopes.
-    """
-    model, theta, sharp = estimate.likelihood.model, estimate.theta, np.zeros(estimate.likelihood.p, dtype=bool)
-    k = len(model.predictors)
-    if model.code.response.discrete or k < 3:
-        return sharp
-
-    def moments(part: Sweep) -> np.ndarray:
-        terms = part.terms(theta)
-        return np.array([(terms[1 + k + a * (a + 3) // 2].sum(), terms[1 + a] @ terms[1 + a]) for a in range(k)])
-
-    for indices, (bend, squares) in zip(model.indices, np.sum(estimate.likelihood.each(moments), axis=0), strict=True):
-        sharp[np.array(indices, dtype=np.intp)] = bend > 300 * squares
-    return sharp & (estimate.limits == 0)
-
-
-def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
-    """The constants that have no say at a limit, as a count's mean has none where every zero is a structural one."""
-    likelihood, model = estimate.likelihood, estimate.likelihood.model
-    constants = [span.start for span, each in zip(model.dense_ranges, model.predictors, strict=True) if each.constant]
-    if np.count_nonzero(estimate.limits) < 2:
-        return []
-    least, idle = -estimate.loglik - estimate.tally.sums[-1], np.zeros(model.p, dtype=bool)
-    for j in (j for j in constants if estimate.limits[j]):
-        points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in (start[j], 0.0))
-        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 for point in points)
-    return model.names_at(idle)
 
 
 def _has_tall_row(estimate: Estimate) -> bool:
@@ -201,28 +150,6 @@ def _unbounded(estimate: Estimate, names: list[str]) -> str:
         f"The likelihood is unbounded, since {cause}: it grows without end in {listed(names)}. Add data, remove "
         "coefficients, or fix the spread at a known value."
     )
-
-
-def _net(estimate: Estimate, move: np.ndarray) -> np.ndarray:
-    """A move in the user's coefficients, less the traces that are left where its parts cancel."""
-    model, basis = estimate.likelihood.model, estimate.likelihood.basis
-    net, gross = basis.to_user(model, move), abs(move)
-    for a, transform in basis.transforms.items():
-        dense = as_slice(model.dense_ranges[a])
-        gross[dense] = abs(transform) @ gross[dense]
-    for a, (anchor, _) in basis.anchors.items():
-        dense = as_slice(model.dense_ranges[a])
-        gross[as_slice(anchor)] += gross[dense] @ abs(basis.centres[dense])
-    return net * (abs(net) > 1e-2 * gross)
-
-
-def _heading(estimate: Estimate, separated_limits: np.ndarray) -> np.ndarray:
-    """The signs of the drift in the user's coefficients, outside the predictors that separation explains."""
-    heading = _net(estimate, estimate.drift)
-    for indices in estimate.likelihood.model.indices:
-        if len(indices) and separated_limits[indices].any():
-            heading[indices] = 0
-    return np.sign(heading)
 
 
 def _flat_names(estimate: Estimate) -> list[str]:

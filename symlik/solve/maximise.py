@@ -1,8 +1,6 @@
-"""From a likelihood to its maximum: several starts on a small sample, then the survivors on ever more rows."""
+"""From a likelihood to its maximum: which searches to make, and which of their ends is the answer."""
 
-import itertools
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,39 +9,24 @@ from symlik.model.conditioning import NotFinite, condition
 from symlik.model.likelihood import Likelihood, Tally
 from symlik.model.structure import Model, as_slice
 from symlik.solve import diagnose, ridges, scatter, summarised
+from symlik.solve.climbing import Attempt, climb, rank
 from symlik.solve.estimate import Estimate
 from symlik.solve.newton import (
     CONVERGED,
-    EXHAUSTED,
     FLAT,
     FREE,
-    HELD,
     INFEASIBLE,
     LATER,
     LIMIT,
-    ROUGH,
-    STALLED,
     UNBOUNDED,
 )
 from symlik.solve.search import Search, Settings, descend, descend_to_edge
 from symlik.solve.starts import Starter, read_start
 
-_HOPELESS = 12.0  # an optimum that trails by this much on a sample is not followed further
 _HEAVY = 5e6  # nanoseconds a pass, from which the last one is worth saving
 _START_SAMPLE = 128
-_SAME = 1e-6  # nlls this close belong to one optimum
+_FENCED_SAMPLE = 20_000  # where one row can make a start impossible
 _SINGULAR = 1e-7  # a pivot that the design alone cannot explain, once it is conditioned
-_AMPLE = 2000  # rows, from which a limit needs no more confirming than any optimum
-_EASY = 30  # passes within which a curve shows no sign of trouble
-
-
-class Attempt(NamedTuple):
-    start: np.ndarray
-    settings: Settings
-    reached: np.ndarray | None = None  # its optimum on a smaller sample
-
-
-Run = tuple[Search, Attempt]
 
 
 def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
@@ -62,20 +45,13 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
         tally = _tally(likelihood, False)
     if likelihood.count * likelihood.local.row_cost > _HEAVY:
         settings = settings._replace(tolerance=1e-7)
-    starter = Starter(likelihood, base, given)
-    local = likelihood.local
-    for sample in dict.fromkeys([local.thinned(max(_START_SAMPLE, 20_000 if _is_fenced(model) else 0)), local]):
-        attempts = list(_attempts(model, starter.choose(sample, tally), settings))
-        searches = _climb(likelihood, attempts, tally.weight)
-        if any(search.status != INFEASIBLE for search in searches):
-            break
-    else:
+    searches = _searches(likelihood, base, given, settings, tally)
+    if not searches:
         raise NotFinite(FitError(diagnose.no_start(model, bool(start))))
     if start and not settings.curved and not any(search.status == CONVERGED for search in searches):
         # The user's start may lie on a plateau, or on the way to a spike.
-        automatic = Starter(likelihood, np.zeros(model.p), {}).choose(sample, tally)
-        searches += _climb(likelihood, list(_attempts(model, automatic, settings)), tally.weight)
-    best = min(searches, key=_rank) if len(searches) > 1 else searches[0]
+        searches += _searches(likelihood, np.zeros(model.p), {}, settings, tally)
+    best = min(searches, key=rank) if len(searches) > 1 else searches[0]
     if best.status in (CONVERGED, FLAT) and best.state["pivot"] < _SINGULAR and not settings.curved:
         searches += scatter.across(likelihood, best, settings, tally.weight)
     if diagnose.may_be_at_edge(likelihood, best):
@@ -89,20 +65,32 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
     return diagnose.explained(Estimate(likelihood, best, settings, tally), best.start)
 
 
-def _rank(search: Search) -> float:
-    """The nll; between ends that are the same but for rounding, the plainer one wins."""
-    return search.value + {CONVERGED: 0.0, LIMIT: _SAME / 10, FLAT: _SAME}.get(search.status, 1e-3)
+def _searches(
+    likelihood: Likelihood, base: np.ndarray, given: Mapping[int, float | None], settings: Settings, tally: Tally
+) -> list[Search]:
+    """The searches from starts that are built on `base`; none if the likelihood is zero at them all."""
+    model, local, starter = likelihood.model, likelihood.local, Starter(likelihood, base, given)
+    for sample in dict.fromkeys([local.thinned(_FENCED_SAMPLE if _is_fenced(model) else _START_SAMPLE), local]):
+        starts = starter.choose(sample, tally)
+        if settings.curved and not len(starts):
+            others = (Starter(likelihood, point, given) for point in scatter.retreats(local, base, settings))
+            few = local.thinned(_FENCED_SAMPLE)
+            starts = next((found for other in others if len(found := other.choose(few, tally))), starts)
+        searches = climb(likelihood, list(_attempts(model, starts, settings)), successes_wanted(model), tally.weight)
+        if any(search.status != INFEASIBLE for search in searches):
+            return searches
+    return []
 
 
 def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings, weight: float) -> Search:
-    """The best optimum. A spike, where the likelihood is unbounded, gives way to any; a merely failed search does not."""
+    """The best optimum. A spike of unbounded likelihood gives way to any; a merely failed search does not."""
     for search in searches:
         diagnose.doubt(likelihood.model, search)
-    ordered, walked = sorted(searches, key=_rank), []
+    ordered, walked = sorted(searches, key=rank), []
     sound: list[Search] = []
     for place, search in enumerate(ordered):
         # A search that gave up on a ridge may be a little short of its top.
-        if sound and (search.succeeded or search.value > min(map(_rank, sound)) + 0.5):
+        if sound and (search.succeeded or search.value > min(map(rank, sound)) + 0.5):
             continue
         if search.status == CONVERGED:
             sound.append(search)
@@ -115,7 +103,7 @@ def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings,
                 continue
             if not diagnose.is_spike(likelihood, search):
                 sound.append(search)
-    best = min(sound, key=_rank, default=ordered[0])
+    best = min(sound, key=rank, default=ordered[0])
     return ordered[0] if ordered[0].status == UNBOUNDED and diagnose.is_exact(likelihood, ordered[0], best) else best
 
 
@@ -162,92 +150,6 @@ def _attempts(model: Model, starts: np.ndarray, settings: Settings) -> Iterator[
             nonlinear[as_slice(span)] = FREE if predictor.curve and j in predictor.curve.linear else LATER
     for start in starts[:1]:
         for held, radius in ((nonlinear, 0.3), (whole, 0.1), (nonlinear, 0.01), (whole, 100.0), (whole, 1e-3)):
-            yield Attempt(
-                start,
-                settings._replace(
-                    held=held, first_radius=radius, linear=settings.linear if held is nonlinear else None
-                ),
-            )
-    yield from (Attempt(start, settings._replace(held=whole, first_radius=0.1)) for start in starts[1:4])
-
-
-def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Search:
-    settings = attempt.settings if last else attempt.settings._replace(tolerance=ROUGH)
-    if attempt.reached is None:
-        return descend(stage, attempt.start, settings, weight)
-    warm = settings._replace(held=np.where(settings.held == HELD, HELD, FREE), first_radius=0, near=True)
-    # A sample's optimum may leave rows beyond it outside the support.
-    for retreat in (0, 0.02, 0.2, 0.6):
-        search = descend(stage, attempt.reached + retreat * (attempt.start - attempt.reached), warm, weight)
-        if search.status != INFEASIBLE:
-            break
-    search.start = attempt.start
-    return search if search.succeeded else _run(stage, attempt._replace(reached=None), weight, last)
-
-
-def _credit(search: Search) -> int:
-    return 2 if search.status == CONVERGED else search.status in (LIMIT, FLAT)
-
-
-def _explore(stage: Likelihood, attempts: list[Attempt], weight: float, last: bool) -> list[Run]:
-    """Try the starts until enough have succeeded, and more widely if there is reason to doubt the best of them."""
-    runs: list[Run] = []
-    wanted, credit = successes_wanted(stage.model), 0
-    for attempt in attempts:
-        if credit >= wanted:
-            break
-        search = _run(stage, attempt, weight, last)
-        runs.append((search, attempt))
-        credit += 2 if search.status == LIMIT and stage.count > _AMPLE else _credit(search)
-        easy = attempt.settings.curved and len(runs) == 1 and search.status == CONVERGED
-        if easy and search.state["passes"] <= _EASY and not scatter.misfits(stage.local, search.theta):
-            return runs
-    searches = [search for search, _ in runs]
-    if runs and attempts[0].settings.curved:
-        first, best = attempts[0], min(searches, key=_rank)
-        if better := scatter.better_curve(stage, first.start, best, first.settings, weight):
-            attempt = Attempt(better.start, first.settings, better.theta.copy())
-            runs.append((_run(stage, attempt, weight, last), attempt))
-    elif len(attempts) > 1 and scatter.may_have_rivals(stage.local, searches):
-        plain = attempts[0].settings._replace(held=stage.basis.aliased.astype(np.int64), patience=100)
-        starts = scatter.around(stage, [attempt.start for attempt in attempts], searches, plain.units)
-        further = attempts[len(runs) :] + [Attempt(start, plain) for start in starts]
-        runs += [(_run(stage, attempt, weight, last), attempt) for attempt in further]
-    return runs
-
-
-def _climb(likelihood: Likelihood, attempts: list[Attempt], weight: float) -> list[Search]:
-    """The searches on all the rows."""
-    runs: list[Run] = []
-    for place, stage in enumerate(likelihood.stages()):
-        last, share = stage is likelihood, weight * stage.count / likelihood.count
-        if place == 0:
-            runs = _explore(stage, attempts, share, last)
-            continue
-        leading = _survivors(runs, weight / likelihood.count) or attempts[:1]
-        runs = [(_run(stage, attempt, share, last), attempt) for attempt in leading]
-        spare = (
-            each for each in attempts if not any(each.settings is a.settings and each.start is a.start for a in leading)
-        )
-        for attempt in itertools.islice(spare, 3):
-            if any(_credit(search) for search, _ in runs):
-                break
-            runs.append((_run(stage, attempt, share, last), attempt))
-    return [search for search, _ in runs]
-
-
-def _survivors(runs: list[Run], mean_weight: float) -> list[Attempt]:
-    """One attempt for each distinct optimum that might win."""
-    kept: list[Attempt] = []
-    values: list[float] = []
-    ended = [run for run in runs if run[0].succeeded] or [
-        run for run in runs if run[0].status in (FLAT, STALLED, EXHAUSTED)
-    ][:1]
-    for search, attempt in sorted(ended, key=lambda run: run[0].value):
-        value = search.value / mean_weight
-        if not values or values[-1] + 1e-3 < value < values[0] + _HOPELESS:
-            values.append(value)
-            # A limit is no place to go on from: a rare level may just have no events in the sample.
-            reached = np.where(search.drift != 0, attempt.start, search.theta) if search.succeeded else attempt.reached
-            kept.append(attempt._replace(reached=reached))
-    return kept
+            linear = settings.linear if held is nonlinear else None
+            yield Attempt(start, settings._replace(held=held, first_radius=radius, linear=linear))
+    yield from (Attempt(start, settings._replace(held=whole, first_radius=0.1, linear=None)) for start in starts[1:4])

@@ -114,7 +114,7 @@ def _leads(likelihood: Likelihood, settings: Settings, start: np.ndarray, end: n
 
 
 def followed(likelihood: Likelihood, search: Search, settings: Settings, rows: float) -> Search:
-    """A search that has reached what this one was heading for, with its verdict; failing that, one with more patience."""
+    """A search that has reached what this one was heading for, with its verdict; or else a more patient one."""
     for lead in _leads(likelihood, settings, search.start, search.theta):
         way = math.copysign(1, search.theta[lead] - search.start[lead])
         walk = _Walk(likelihood, settings, rows, search.theta, lead, way)

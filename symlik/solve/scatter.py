@@ -11,7 +11,7 @@ from symlik.solve.newton import CONVERGED, HELD, INFEASIBLE, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend
 
 _DRAWS = 32  # starts in a round
-_ROUNDS = 6
+_ROUNDS = 12
 _WORK = 1e7  # nanoseconds that one pass from each start of a round may take
 _SPARSE = 15  # rows for each coefficient, below which chance alone makes extra maxima
 _DECISIVE = 2.0  # the gain in log-likelihood that outweighs the maximum nearest to the user's own start
@@ -99,7 +99,8 @@ def better_curve(stage: Likelihood, start: np.ndarray, best: Search, settings: S
     leader, quiet = best, 0
     for _ in range(_ROUNDS):
         centre = start if leader.status == INFEASIBLE else leader.theta
-        runs = [descend(stage, point, brief, rows) for point in _curve_starts(stage, start, centre, settings, rng)]
+        runs = [descend(stage, point, brief, rows) for point in _curve_starts(stage, start, centre, rng)]
+        fresh = runs[2::2]
         runs.sort(key=lambda search: search.value)
         near = settings._replace(held=stage.basis.aliased.astype(np.int64))
         for search in runs[:3]:
@@ -109,8 +110,10 @@ def better_curve(stage: Likelihood, start: np.ndarray, best: Search, settings: S
         found += [search for search in runs[3:] if search.status == CONVERGED]
         before, leader = leader.value, min([leader, *found], key=lambda search: search.value)
         quiet = 0 if leader.value < before - 1e-2 else quiet + 1
-        returned = sum(abs(search.value - leader.value) < 1e-2 for search in runs)
-        if leader.status == UNBOUNDED or quiet >= (1 if 4 * returned >= len(runs) else 3):
+        returned = sum(abs(search.value - leader.value) < 1e-2 for search in fresh)
+        # A pattern may be the model's own fault, which is likely if wholly new starts keep leading to the same place.
+        doubted = not leader.succeeded or misfits(stage.local, leader.theta)
+        if leader.status == UNBOUNDED or quiet >= (1 if not doubted else 2 if 3 * returned >= len(fresh) else 5):
             break
     if not leader.value < best.value - (_DECISIVE if best.status == CONVERGED else 1e-4):
         return None
@@ -119,13 +122,27 @@ def better_curve(stage: Likelihood, start: np.ndarray, best: Search, settings: S
     return min(twins, key=lambda search: _unlikeness(search.theta, start), default=leader)
 
 
+def retreats(likelihood: Likelihood, start: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+    """Points to try when a curve is impossible at its start: it overflows, say, or gives a probability above 1."""
+    linear = np.zeros(likelihood.p, dtype=bool) if settings.linear is None else settings.linear > 0
+    rng = np.random.default_rng(0)
+    for factor in (0.5, 0.1, 1e-3):
+        yield np.where(linear, factor * start, start)
+    for turn in range(_ROUNDS // 2):
+        for point in _curve_starts(likelihood, start, start, rng):
+            sizes = 10 ** rng.uniform(-2, 0, likelihood.p) * (
+                np.where(start != 0, start, 1.0) if turn % 2 == 0 else 1.0
+            )
+            yield np.where(linear, sizes, point)
+
+
 def _unlikeness(theta: np.ndarray, start: np.ndarray) -> tuple[int, int]:
     swaps = np.sign(np.diff(theta[start.argsort(kind="stable")])) < 0
     return int((theta * start < 0).sum()), int(swaps.sum())
 
 
 def _curve_starts(
-    stage: Likelihood, start: np.ndarray, centre: np.ndarray, settings: Settings, rng: np.random.Generator
+    stage: Likelihood, start: np.ndarray, centre: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Every other one is new throughout; the rest change a coefficient or two of the best point so far."""
     model, sample, count = stage.model, stage.local, _count(stage)

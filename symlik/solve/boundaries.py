@@ -1,0 +1,89 @@
+"""Estimates that are limits: which of the user's coefficients run off, and whether the others are still determined."""
+
+import numpy as np
+
+from symlik.errors import FitError, listed
+from symlik.model.plan import VALUE
+from symlik.model.structure import as_slice
+from symlik.model.sweep import Sweep
+from symlik.solve.estimate import Estimate
+
+
+def mark_limits(estimate: Estimate, separated: np.ndarray, start: np.ndarray) -> bool:
+    """Enter the limits that separation explains and those of the other predictors; tell whether there are any."""
+    estimate.limits = np.where(separated != 0, separated, _heading(estimate, separated))
+    if estimate.limits.any():
+        _check_determined(estimate, start)
+        estimate.sharp = _sharp(estimate)
+    return bool(estimate.limits.any())
+
+
+def net(estimate: Estimate, move: np.ndarray) -> np.ndarray:
+    """A move in the user's coefficients, less the traces that are left where its parts cancel."""
+    model, basis = estimate.likelihood.model, estimate.likelihood.basis
+    net, gross = basis.to_user(model, move), abs(move)
+    for a, transform in basis.transforms.items():
+        dense = as_slice(model.dense_ranges[a])
+        gross[dense] = abs(transform) @ gross[dense]
+    for a, (anchor, _) in basis.anchors.items():
+        dense = as_slice(model.dense_ranges[a])
+        gross[as_slice(anchor)] += gross[dense] @ abs(basis.centres[dense])
+    return net * (abs(net) > 1e-2 * gross)
+
+
+def _heading(estimate: Estimate, separated_limits: np.ndarray) -> np.ndarray:
+    """The signs of the drift in the user's coefficients, outside the predictors that separation explains."""
+    heading = net(estimate, estimate.drift)
+    for indices in estimate.likelihood.model.indices:
+        if len(indices) and separated_limits[indices].any():
+            heading[indices] = 0
+    return np.sign(heading)
+
+
+def _check_determined(estimate: Estimate, start: np.ndarray) -> None:
+    """Raise if the limit is only one of many ways to the same likelihood."""
+    likelihood, model = estimate.likelihood, estimate.likelihood.model
+    if idle := _idle_names(estimate, start):
+        raise FitError(
+            f"The data cannot identify {listed(idle)}: the likelihood is greatest on a boundary where "
+            f"{'they have' if len(idle) > 1 else 'it has'} no effect. Fix a parameter, or use a simpler family."
+        )
+    free = model.names_at(~likelihood.basis.aliased)
+    if len(free) > 1 and (model.code.response.discrete or model.kinds) and abs(estimate.loglik) < 1e-7 * estimate.grain:
+        raise FitError(
+            f"Complete separation: the model can give every row a probability of 1, as when all are censored, so "
+            f"{listed(free)} have no estimates. Add data, or fix all of them but one."
+        )
+
+
+def _sharp(estimate: Estimate) -> np.ndarray:
+    """The coefficients that a limit turns into an end of the support, as the skew normal's location.
+
+    There the curvature comes from the outermost row, and says nothing of the estimate's error. Elsewhere it is about
+    as large as the squared slopes.
+    """
+    model, theta, sharp = estimate.likelihood.model, estimate.theta, np.zeros(estimate.likelihood.p, dtype=bool)
+    k = len(model.predictors)
+    if model.code.response.discrete or k < 3:
+        return sharp
+
+    def moments(part: Sweep) -> np.ndarray:
+        terms = part.terms(theta)
+        return np.array([(terms[1 + k + a * (a + 3) // 2].sum(), terms[1 + a] @ terms[1 + a]) for a in range(k)])
+
+    for indices, (bend, squares) in zip(model.indices, np.sum(estimate.likelihood.each(moments), axis=0), strict=True):
+        sharp[np.array(indices, dtype=np.intp)] = bend > 300 * squares
+    return sharp & (estimate.limits == 0)
+
+
+def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
+    """The constants that have no say at a limit, as a count's mean has none where every zero is a structural one."""
+    likelihood, model = estimate.likelihood, estimate.likelihood.model
+    constants = [span.start for span, each in zip(model.dense_ranges, model.predictors, strict=True) if each.constant]
+    if np.count_nonzero(estimate.limits) < 2:
+        return []
+    least, idle = -estimate.loglik - estimate.tally.sums[-1], np.zeros(model.p, dtype=bool)
+    for j in (j for j in constants if estimate.limits[j]):
+        points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in (start[j], 0.0))
+        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 for point in points)
+    return model.names_at(idle)

@@ -156,7 +156,7 @@ def judge(case: Case) -> tuple[str, str]:
 
 
 def cases(numbers: range, names: Sequence[str] = NAMES) -> Iterator[Case]:
-    """Rounding can put a draw on the end of the support, as when a beta variable becomes 1. Such a case is passed over."""
+    """A case is passed over if rounding has put a draw on the end of the support, as a beta variable at 1."""
     drawn = (simulate(number, names[number % len(names)]) for number in numbers)
     return (case for case in drawn if math.isfinite(case.loglik))
 

@@ -57,6 +57,7 @@ def assert_agrees(fit, simpler):
     [
         ("bernoulli", [1, 1], {}, {"p": 1}),
         ("bernoulli", [1, 1], {"p": "log"}, {"p": 1}),
+        ("bernoulli", [1, 1], {"p": "identity"}, {"p": 1}),
         ("poisson", [0] * 3000, {}, {"mu": 0}),
         ("poisson", [0, 0], {"mu": "sqrt"}, {"mu": 0}),
         ("zero_truncated_poisson", [1, 1, 1], {}, {"mu": 0}),
@@ -98,12 +99,13 @@ def test_a_curved_ridge_is_followed_to_its_limit(rng):
 
 
 def test_a_skew_normal_whose_maximum_is_at_infinity(rng):
-    y = abs(rng.standard_t(5, 40))
+    y = rng.exponential(size=25)
     fit = at_limit({"alpha": INF}, "skew_normal", y)
     sigma = np.sqrt(np.mean((y - y.min()) ** 2))
     np.testing.assert_allclose(fit.params[["mu", "sigma"]], [y.min(), sigma], rtol=1e-5)
     assert fit.loglik == pytest.approx(stats.halfnorm.logpdf(y, y.min(), sigma).sum(), abs=1e-5)
-    assert fit._fitted.estimate.sharp.tolist() == [True, False, False]
+    assert np.isnan(fit.se["mu"])  # it is now the end of the support, where curvature says nothing
+    assert fit.se["sigma"] == pytest.approx(sigma / np.sqrt(2 * len(y)), rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +222,12 @@ def test_a_single_row_is_enough_for_one_parameter():
     assert sound("poisson", [3]).params["mu"] == pytest.approx(3)
 
 
+def test_a_model_without_coefficients_has_its_likelihood():
+    fit = sound("normal", [1.0, 2, 3], mu=0, sigma=2)
+    assert fit.params.empty
+    assert fit.loglik == pytest.approx(stats.norm.logpdf([1, 2, 3], 0, 2).sum())
+
+
 def test_more_coefficients_than_rows(rng):
     design, y = rng.normal(size=(4, 6)), [1, 2, 3, 4]
     with pytest.raises(sl.FitError, match=r"7 coefficients for only 4 rows.*sigma"):
@@ -245,9 +253,10 @@ def test_a_support_that_closes_on_a_response(rng):
     assert sound(sl.shifted("weibull"), 10 + rng.weibull(2.5, 1000)).params["loc"] == pytest.approx(10, abs=0.1)
 
 
-def test_a_log_binomial_maximum_with_certain_rows(rng):
-    x = rng.random(200)
-    y = rng.random(200) < np.exp(1.9 * x - 1.5)
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_a_log_binomial_maximum_with_certain_rows(rng, n):
+    x = rng.random(n)
+    y = rng.random(n) < np.exp(1.9 * x - 1.5)
 
     def nll(slope):  # with p = 1 in the row of greatest x
         return -stats.bernoulli.logpmf(y, np.exp(slope * (x - x.max()))).sum()

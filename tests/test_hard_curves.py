@@ -10,12 +10,27 @@ pytestmark = pytest.mark.filterwarnings("ignore::symlik.errors.BoundaryWarning")
 
 # The text, the column, the truth, and the coefficients that carry the response's units. Each curve stays below 1.
 CURVES = {
-    "hill": ("b + (t - b)*x**h/(e**h + x**h)", np.r_[0, np.logspace(-9, -4, 39)], {"b": 0.1, "t": 0.9, "h": 1.6, "e": 2e-7}, "bt"),
+    "hill": (
+        "b + (t - b)*x**h/(e**h + x**h)",
+        np.r_[0, np.logspace(-9, -4, 39)],
+        {"b": 0.1, "t": 0.9, "h": 1.6, "e": 2e-7},
+        "bt",
+    ),
     "saturation": ("V*x/(K + x)", np.linspace(100, 6000, 25), {"V": 0.8, "K": 900}, "V"),
     "growth": ("K/(1 + exp(-r*(x - m)))", np.arange(1900.0, 2000, 2), {"K": 0.9, "r": 0.08, "m": 1945}, "K"),
-    "two decays": ("a*exp(-k*x) + b*exp(-l*x)", 300 * np.linspace(0, 1, 60) ** 2, {"a": 0.5, "k": 0.1, "b": 0.4, "l": 0.006}, "ab"),
-    "peak": ("c + a*exp(-(x - m)**2/(2*s**2))", np.linspace(400, 700, 80), {"c": 0.1, "a": 0.6, "m": 610, "s": 14}, "ac"),
-}  # fmt: skip
+    "two decays": (
+        "a*exp(-k*x) + b*exp(-l*x)",
+        300 * np.linspace(0, 1, 60) ** 2,
+        {"a": 0.5, "k": 0.1, "b": 0.4, "l": 0.006},
+        "ab",
+    ),
+    "peak": (
+        "c + a*exp(-(x - m)**2/(2*s**2))",
+        np.linspace(400, 700, 80),
+        {"c": 0.1, "a": 0.6, "m": 610, "s": 14},
+        "ac",
+    ),
+}
 NOISES = {
     "normal": (1e5, lambda rng, mean: rng.normal(mean, 2e3)),
     "poisson": (500, lambda rng, mean: rng.poisson(mean)),

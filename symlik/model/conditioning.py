@@ -10,7 +10,7 @@ import numpy as np
 from symlik.errors import DataError
 from symlik.model.likelihood import Likelihood
 from symlik.model.plan import GRAM, JOB, MODEL, PART, SPAN
-from symlik.model.structure import Basis, Model, as_slice, unit_free
+from symlik.model.structure import Model, as_slice, unit_free
 from symlik.numerics import arrow
 from symlik.numerics.arrow import cholesky, place
 from symlik.numerics.jit import Routine

@@ -11,7 +11,7 @@ from symlik.model.sweep import Sweep
 from symlik.solve.boundaries import mark_limits, net
 from symlik.solve.estimate import Estimate
 from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, INFEASIBLE, LIMIT, RISING, UNBOUNDED
-from symlik.solve.search import Search, descend
+from symlik.solve.search import Search
 from symlik.solve.separation import separated
 
 _TOUCHING = 1e-7  # a gap to the support's end, as a share of the responses' range
@@ -163,17 +163,13 @@ def _flat_names(estimate: Estimate) -> list[str]:
     return likelihood.model.names_at(involved)
 
 
-def at_edge(estimate: Estimate, unbarred: Likelihood, start: np.ndarray) -> Estimate:
+def at_edge(estimate: Estimate, unbarred: Likelihood, pushed: np.ndarray) -> Estimate:
     """Mark the coefficients that are held by rows whose parameter is at the end of its domain.
 
-    Those are the rows that a stiffer barrier pushes several times as far from it.
+    Those rows are several times as far from it at `pushed`, the optimum under a stiffer barrier.
     """
     theta, model, basis = estimate.theta, unbarred.model, unbarred.basis
     estimate.loglik = -float(unbarred.sums(theta, VALUE)[0] + estimate.tally.sums[-1])
-    stiffer = descend(unbarred.stiffened(1e-8), theta, estimate.settings, estimate.tally.weight)
-    if stiffer.status == CONVERGED:  # under the faintest barrier, the pinned rows' curvature drowns the others'
-        estimate.factor, estimate.resting = stiffer.factor, stiffer.resting
-    pushed = stiffer.theta
     to_stored = basis.from_user(model, np.eye(model.p))
 
     def pinned(part: Sweep) -> np.ndarray:
@@ -189,4 +185,8 @@ def at_edge(estimate: Estimate, unbarred: Likelihood, start: np.ndarray) -> Esti
         return found
 
     estimate.pinned = np.any(unbarred.each(pinned), axis=0) & ~basis.aliased
-    return explained(estimate, start)
+    estimate = explained(estimate, pushed)
+    for span, predictor in zip(model.dense_ranges, model.predictors, strict=True):
+        if predictor.constant and estimate.pinned[j := span.start]:  # a constant is reported as the end itself
+            estimate.limits[j] = np.sign(theta[j] - pushed[j])
+    return estimate

@@ -68,11 +68,14 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
     Those with a sign in `limits`, and infinite ones, become the end of their domain.
     """
     values, slopes = coefficients.copy(), np.ones_like(coefficients)
-    if limits is not None and limits.any():
+    if bounded := limits is not None and limits.any():
+        assert limits is not None
         values = np.where(limits == 0, values, np.copysign(np.inf, limits))
     for each in _linked(model):
         parameter, k, eta = each.code.parameters[each.index], len(each.code.parameters), values[..., each.stored]
-        if parameter.link != "identity":
+        if parameter.link == "identity" and bounded:
+            eta.clip(parameter.domain.low, parameter.domain.high, out=eta)
+        elif parameter.link != "identity":
             endless = np.isinf(eta)
             value, slope = each.code.inverse_link(*[np.where(endless, 1.0, eta)] * k)[each.index :: k][:2]
             if endless.any():

@@ -11,15 +11,7 @@ from symlik.model.structure import Model, as_slice
 from symlik.solve import diagnose, ridges, scatter, summarised
 from symlik.solve.climbing import Attempt, climb, rank
 from symlik.solve.estimate import Estimate
-from symlik.solve.newton import (
-    CONVERGED,
-    FLAT,
-    FREE,
-    INFEASIBLE,
-    LATER,
-    LIMIT,
-    UNBOUNDED,
-)
+from symlik.solve.newton import CONVERGED, FLAT, FREE, HELD, INFEASIBLE, LATER, LIMIT, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend, descend_to_edge
 from symlik.solve.starts import Starter, read_start
 
@@ -32,11 +24,13 @@ _SINGULAR = 1e-7  # a pivot that the design alone cannot explain, once it is con
 def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
     """Fit. Raises NotFinite for bad values in the rows, and FitError if there is no maximum to report."""
     model = likelihood.model
-    shortcut = summarised.applies(likelihood)
+    shortcut = model.p > 0 and summarised.applies(likelihood)
     tally = _tally(likelihood, shortcut)
     condition(likelihood)
     base, given = read_start(likelihood, start)
     settings = Settings.of(model, likelihood.basis.units, likelihood.basis.aliased.astype(np.int64))
+    if model.p == 0:
+        return _without_coefficients(likelihood, settings, tally)
     if shortcut:
         objective = summarised.Summarised(likelihood, tally)
         search = descend(objective, objective.start(), settings, tally.weight)
@@ -59,10 +53,18 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
         search, barred = descend_to_edge(likelihood, first, settings)
         if search.succeeded:
             assert isinstance(barred, Likelihood)
-            return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood, first)
+            return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood, search.start)
     if len(searches) > 1 or best.status != CONVERGED or best.state["iterations"] > 50:
         best = _best_of(likelihood, searches, settings, tally.weight)
     return diagnose.explained(Estimate(likelihood, best, settings, tally), best.start)
+
+
+def _without_coefficients(likelihood: Likelihood, settings: Settings, tally: Tally) -> Estimate:
+    """The likelihood of a model in which everything is known, such as the null of a test."""
+    search = descend(likelihood, np.zeros(0), settings, tally.weight)
+    if search.status == INFEASIBLE:
+        raise NotFinite(FitError("The likelihood is zero at the known values: some row lies outside the support."))
+    return Estimate(likelihood, search, settings, tally)
 
 
 def _searches(
@@ -104,7 +106,15 @@ def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings,
             if not diagnose.is_spike(likelihood, search):
                 sound.append(search)
     best = min(sound, key=rank, default=ordered[0])
-    return ordered[0] if ordered[0].status == UNBOUNDED and diagnose.is_exact(likelihood, ordered[0], best) else best
+    if best.value < ordered[0].value + 1e-2:
+        return best
+    if ordered[0].status == UNBOUNDED and diagnose.is_exact(likelihood, ordered[0], best):
+        return ordered[0]
+    # But not to a freak: a maximum that does worse than the fit with the shapes left at their starts.
+    held = settings.held.copy()
+    held[scatter.shapes(likelihood.model, 2)] = HELD
+    plain = descend(likelihood, searches[0].start, settings._replace(held=held), weight)
+    return ordered[0] if plain.status == CONVERGED and plain.value < best.value - 1e-2 else best
 
 
 def _tally(likelihood: Likelihood, statistics: bool) -> Tally:
@@ -129,11 +139,9 @@ def successes_wanted(model: Model) -> int:
 
 def first_held(model: Model, settings: Settings) -> Settings:
     """In a regression, shapes wait until the rest has settled, or they would chase the unexplained trend."""
-    parameters, held = model.code.parameters, settings.held.copy()
+    held = settings.held.copy()
     if settings.scoring and sum(bool(predictor.names) for predictor in model.predictors) > 2:
-        for a, (parameter, predictor) in enumerate(zip(parameters, model.predictors, strict=True)):
-            if predictor.constant and a > 1 and not (parameter.location or parameter.power or parameter.log_power):
-                held[model.dense_ranges[a].start] = LATER
+        held[scatter.shapes(model, 2)] = LATER
     return settings._replace(held=held)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symlik.model.likelihood import Likelihood
-from symlik.model.structure import as_slice
+from symlik.model.structure import Model, as_slice
 from symlik.model.sweep import Sweep
 from symlik.solve.newton import CONVERGED, HELD, INFEASIBLE, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend
@@ -74,22 +74,27 @@ def around(stage: Likelihood, starts: list[np.ndarray], searches: list[Search], 
     return [centres[draw % len(centres)] + reach * move for draw, move in enumerate(moves)]
 
 
+def shapes(model: Model, first: int = 0) -> list[int]:
+    """Where the constants that are free of the response's units are stored, from this parameter on."""
+    parts = list(zip(model.dense_ranges, model.predictors, model.code.parameters, strict=True))[first:]
+    return [span.start for span, each, of in parts if each.constant and not (of.location or of.power or of.log_power)]
+
+
 def across(likelihood: Likelihood, search: Search, settings: Settings, rows: float) -> list[Search]:
     """Searches from either side of a point where the information is nearly singular.
 
     Newton's method creeps up to an inflection as if it were a maximum, as at the skew normal's alpha = 0.
     """
-    model, found = likelihood.model, []
-    for span, predictor, parameter in zip(model.dense_ranges, model.predictors, model.code.parameters, strict=True):
-        if predictor.constant and not (parameter.location or parameter.power or parameter.log_power):
-            held = settings.held.copy()
-            held[span.start] = HELD
-            for move in (-0.3, 0.3):
-                start = search.theta.copy()
-                start[span.start] += move
-                aside = descend(likelihood, start, settings._replace(held=held), rows)
-                if aside.status == CONVERGED:
-                    found.append(descend(likelihood, aside.theta, settings, rows))
+    found = []
+    for j in shapes(likelihood.model):
+        held = settings.held.copy()
+        held[j] = HELD
+        for move in (-0.3, 0.3):
+            start = search.theta.copy()
+            start[j] += move
+            aside = descend(likelihood, start, settings._replace(held=held), rows)
+            if aside.status == CONVERGED:
+                found.append(descend(likelihood, aside.theta, settings, rows))
     return found
 
 

@@ -152,11 +152,33 @@ def descend(objective: Objective, start: np.ndarray, settings: Settings, rows: f
 
 
 def descend_to_edge(objective: Objective, start: np.ndarray, settings: Settings) -> tuple[Search, Objective]:
-    """Minimise where the optimum may put some rows' parameters at the end of their domain, by a fading barrier."""
-    for stiffness in 10.0 ** np.arange(-2, -12, -1):
+    """Minimise where the optimum may put some rows' parameters at the end of their domain, by a fading barrier.
+
+    The optimum moves in proportion to the barrier's stiffness, so each foretells the next. Once those rows' curvature
+    is about to drown the others', the rest of the way is foretold too. The search's `start` is then an optimum under
+    a barrier at least a hundred times stiffer.
+    """
+    path: list[Search] = []
+    for stiffness in 10.0 ** np.arange(-2, -11, -1):
         barred = objective.stiffened(stiffness)
-        search = descend(barred, start, settings)
+        search = descend(barred, _foretold(path, 0.1) if len(path) > 1 else start, settings)
+        if search.status == newton.INFEASIBLE and path:
+            search = descend(barred, start, settings)
         if not search.succeeded:
             break
-        start = search.theta
-    return search, barred
+        path.append(search)
+        start, settings = search.theta, settings._replace(near=True, first_radius=0)
+        if len(path) > 2 and search.status == CONVERGED and search.state["pivot"] < 1e-8:
+            break
+    if len(path) < 3:
+        return search, barred
+    search, theta = path[-1], _foretold(path, 1e-4)
+    if math.isfinite(value := objective.sums(theta, EXACT)[0]):
+        search.theta[:], search.sums[0], search.state["predicted"] = theta, value, 0.0
+    search.start = path[-3].theta
+    return search, objective.stiffened(10.0 ** -(len(path) + 5))
+
+
+def _foretold(path: list[Search], share: float) -> np.ndarray:
+    """The optimum under this share of the last stiffness, which was a tenth of the one before."""
+    return path[-1].theta + (path[-1].theta - path[-2].theta) * (1 - share) / 9

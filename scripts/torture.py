@@ -12,13 +12,14 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import symlik as sl
-from symlik import generated, loader
+from symlik import loader
 from symlik.contract import Parameter
 
 BEHIND = 1e-4  # a shortfall in log-likelihood that counts as a failure
@@ -58,9 +59,7 @@ def _declared() -> dict[str, Callable[[], Any]]:
         z = (y - mu) / sigma
         return exp(k * z - exp(z)) / (sigma * gamma(k))
 
-    return {
-        each.__name__: lambda each=each: sl.family(each) for each in (lindley, weibull3, dagum, rice, log_gamma)
-    } | {  # type: ignore[misc]
+    return {each.__name__: partial(sl.family, each) for each in (lindley, weibull3, dagum, rice, log_gamma)} | {
         "shifted_gamma": lambda: sl.shifted("gamma"),
         "shifted_lognormal": lambda: sl.shifted("lognormal"),
         "truncated_normal": lambda: sl.truncated("normal", -2, 4),
@@ -71,7 +70,7 @@ def _declared() -> dict[str, Callable[[], Any]]:
     }
 
 
-CATALOGUE = tuple(generated.__all__)
+CATALOGUE = tuple(import_module("symlik.generated").__all__)
 NAMES = (*CATALOGUE, *_declared())
 
 

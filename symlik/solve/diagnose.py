@@ -66,7 +66,7 @@ def is_exact(likelihood: Likelihood, spike: Search, other: Search) -> bool:
 
 def _support_gaps(part: Sweep, theta: np.ndarray) -> np.ndarray:
     """How near the rows come to the support's end; the same with each predictor nudged; and their range."""
-    support, y = part.model.code.support, part.rows.get("typical", part.rows["y"])
+    support, y = part.model.code.support, part.rows["typical" if "typical" in part.rows else "y"]
     assert support is not None
     eta = part.predictors(theta)
     nudged = [

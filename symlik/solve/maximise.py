@@ -88,7 +88,8 @@ def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings,
     """The best optimum. A spike of unbounded likelihood gives way to any; a merely failed search does not."""
     for search in searches:
         diagnose.doubt(likelihood.model, search)
-    ordered, walked = sorted(searches, key=rank), []
+    ordered = sorted(searches, key=rank)
+    walked: list[float] = []
     sound: list[Search] = []
     for place, search in enumerate(ordered):
         # A search that gave up on a ridge may be a little short of its top.

@@ -1,7 +1,7 @@
 """One run of Newton's method from Python: its state in memory, and the loop that feeds it sums."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Search:
         self._room = np.zeros(self._matrices + 3 * width)
         self.address = address_of(self._room)
         vectors, matrices = self.address + 8 * _HEADER, self.address + 8 * self._matrices
-        self.state = {name: vectors + 8 * p * place for place, name in enumerate(_VECTORS)} | {
+        self.state: dict[str, Any] = {name: vectors + 8 * p * place for place, name in enumerate(_VECTORS)} | {
             "spare": vectors + 8 * p * (len(_VECTORS) + 2),
             "factor": matrices, "fresh": matrices + 8 * width, "sums": matrices + 16 * width,
             "p": p, "d": d, "lapack": arrow.lapack_for(p, d), "propose": propose.address, "rows": rows,

@@ -88,7 +88,7 @@ def _limits(estimate: Estimate, a: int) -> np.ndarray:
     null /= abs(null / units).max(axis=1, keepdims=True)
     moves = basis.to_user(model, null)
     moves[abs(moves) < 1e-6 * units] = 0
-    involved = moves.any(axis=0)
+    involved = np.count_nonzero(moves, axis=0) > 0
     names, parameter = listed(model.names_at(involved)), model.code.parameters[a].name
     if products[0] == 0 and own.sum() > 1:
         raise FitError(

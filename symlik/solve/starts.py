@@ -70,7 +70,7 @@ class Starter:
             if a in given:
                 self._hints["kind"][a], self._hints["start"][a] = candidates.GIVEN_START, given[a]
             _fill_direction(likelihood, a, points[candidates.MOST + a])
-        typical = sweep.rows.get("typical", sweep.rows["y"])
+        typical = sweep.rows["typical" if "typical" in sweep.rows else "y"]
         self._room[-5:-2].view(np.int64)[:] = address_of(typical), *(0, *typical.strides)[:-3:-1]
         fields |= {
             "hints": address_of(self._hints),

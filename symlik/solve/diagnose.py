@@ -65,16 +65,17 @@ def is_exact(likelihood: Likelihood, spike: Search, other: Search) -> bool:
 
 
 def _support_gaps(part: Sweep, theta: np.ndarray) -> np.ndarray:
-    """How near the rows come to the support's end; the same with each predictor nudged; and their range."""
-    support, y = part.model.code.support, part.rows["typical" if "typical" in part.rows else "y"]
+    """How near the exact rows come to the support's end; the same with each predictor nudged; and the rows' range."""
+    support, y = part.model.code.support, part.rows["y"]
     assert support is not None
-    eta = part.predictors(theta)
-    nudged = [
-        eta,
-        *([*eta[:a], value + 1e-3 * (abs(value) + 1e-3 * (value == 0)), *eta[a + 1 :]] for a, value in enumerate(eta)),
-    ]
-    ends = [support(*part.known, *point) for point in nudged]
-    return np.array([*(min(np.min(y - low), np.min(high - y)) for low, high in ends), y.min(), -y.max()])
+    exact, typical = y == part.rows.get("upper", y), part.rows["typical" if "typical" in part.rows else "y"]
+    eta, gaps = part.predictors(theta), []
+    for nudged in range(-1, len(eta)):
+        point = [value + 1e-3 * (abs(value) + 1e-3) if a == nudged else value for a, value in enumerate(eta)]
+        low, high = support(*part.known, *point)
+        with np.errstate(invalid="ignore"):  # an open end of a censored row
+            gaps.append(np.minimum(y - low, high - y).min(where=exact, initial=np.inf))
+    return np.array([*gaps, typical.min(), -typical.max()])
 
 
 def touching(likelihood: Likelihood, theta: np.ndarray, status: int) -> list[str]:

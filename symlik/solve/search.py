@@ -155,8 +155,8 @@ def descend_to_edge(objective: Objective, start: np.ndarray, settings: Settings)
     """Minimise where the optimum may put some rows' parameters at the end of their domain, by a fading barrier.
 
     The optimum moves in proportion to the barrier's stiffness, so each foretells the next. Once those rows' curvature
-    is about to drown the others', the rest of the way is foretold too. The search's `start` is then an optimum under
-    a barrier at least a hundred times stiffer.
+    has drowned the others', the rest of the way is foretold too, and the factor is the last that kept its digits.
+    The search's `start` is then an optimum under a barrier at least a hundred times stiffer.
     """
     path: list[Search] = []
     for stiffness in 10.0 ** np.arange(-2, -11, -1):
@@ -168,14 +168,13 @@ def descend_to_edge(objective: Objective, start: np.ndarray, settings: Settings)
             break
         path.append(search)
         start, settings = search.theta, settings._replace(near=True, first_radius=0)
-        if len(path) > 2 and search.status == CONVERGED and search.state["pivot"] < 1e-8:
-            break
     if len(path) < 3:
         return search, barred
     search, theta = path[-1], _foretold(path, 1e-4)
     if math.isfinite(value := objective.sums(theta, EXACT)[0]):
         search.theta[:], search.sums[0], search.state["predicted"] = theta, value, 0.0
-    search.start = path[-3].theta
+    accurate = (each for each in path[::-1] if each.state["pivot"] > 1e-9 and (each.resting == search.resting).all())
+    search.start, search.factor[:] = path[-3].theta, next(accurate, search).factor
     return search, objective.stiffened(10.0 ** -(len(path) + 5))
 
 

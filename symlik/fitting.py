@@ -45,7 +45,7 @@ def fit(family: Any, response: Any, data: Any = None, **options: Any) -> Fit:
     `family` is a catalogue name or a family. `response` is an array, a column's name, or a formula whose right side
     goes to the first parameter. A keyword named after a parameter gives its predictor: a formula, a design, a `Curve`,
     a number or `Fixed`. The other options are known values by name, `links`, `start`, `freq_weights`, `offset`,
-    `censored` or `event`, `upper` and `entry`.
+    `censored` or `event`, `upper` and `entry`. `data` is a pandas, Polars, Arrow or Dask frame, or a dict of arrays.
 
     >>> claims = {"count": [2, 3, 12, 9], "region": ["a", "a", "b", "b"], "years": [1, 1, 2, 1]}
     >>> fit("poisson", "count ~ region", claims, offset="log(years)").params.round(3).to_dict()
@@ -141,8 +141,8 @@ def _curve_starts(code: FamilyCode, curves: Mapping[str, Curve], links: Mapping[
     for name, curve in curves.items():
         if name in parameters and (link := parameters[name].link) != "identity" and name not in links:
             raise DataError(
-                f"Say which scale the curve for {name} is on: links={{{name!r}: 'identity'}} if it gives {name} itself, "
-                f"or links={{{name!r}: {link!r}}} if it gives {link}({name})."
+                f"Say which scale the curve for {name} is on: links={{{name!r}: 'identity'}} if it gives {name} "
+                f"itself, or links={{{name!r}: {link!r}}} if it gives {link}({name})."
             )
         for coefficient in curve.coefficients.keys() & (starts.keys() | parameters.keys() - curves.keys()):
             raise DataError(

@@ -136,6 +136,7 @@ def test_missing_values_in_used_columns_are_dropped_and_counted():
     [
         (["no", "yes", "yes"], "yes"),
         (pd.Categorical(["well", "ill", "ill"], ["well", "ill"]), "ill"),
+        (pd.Categorical([0, 1, 1], [1, 0]), 1),
         (pl.Series(["dead", "live", "live"]), "live"),
     ],
 )
@@ -231,6 +232,10 @@ BAD = {
     "stray cell in an offset": (poisson("y", TEXT, offset="x"), "row 6 has 'n/a'"),
     "stray cell after dropped rows": (poisson(data=TEXT.assign(y=changed(Y, 0, np.nan))), "'n/a' in row 6"),
     "stray cell among zeros": (poisson(data=DATA.assign(x=changed(["0"] * 4 + ["1"] * 4, 2, "?"))), "'\\?' in row 2"),
+    "mostly below a limit": (
+        poisson(data={"y": np.arange(60), "x": ["<LOD"] * 40 + [f"1.{j}" for j in range(20)]}),
+        "'<LOD' in row 0",
+    ),
     "decimal commas": (poisson(data=DATA.assign(x=[f"{j},5" for j in range(8)])), "looks numeric"),
     "dates": (poisson(data=DATA.assign(x=pd.date_range("2020", periods=8))), "dates"),
     "polars dates": (poisson(data=pl.DataFrame({"y": Y, "x": [datetime.date(2020, 1, j + 1) for j in Y]})), "dates"),
@@ -262,6 +267,7 @@ def test_text_that_is_meant_as_a_factor_is_accepted(quiet):
         (["1", "2", "3+", "1"] * 2, "g"),
         (["10001", "10002", "n/a", "10001"] * 2, "C(g)"),
         (pd.Categorical(["a", "A", "b", "a"] * 2), "g"),
+        (["1.5", "2.5", "?", "1.5"] * 2, "np.where(g == '?', 'unknown', np.where(g == '1.5', 'low', 'high'))"),
         (["a", "A", "b", "a"] * 2, "C(g, levels=['a', 'A', 'b'])"),
     ]:
         assert len(sl.fit("poisson", f"y ~ {term}", DATA.assign(g=column)).params) == 3

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -42,7 +43,7 @@ def frame():
 
 def cut(data, edges=(0, 700, 700, 1900, 2500, 3000)):
     """Unequal partitions, one of them empty."""
-    parts = [data.iloc[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+    parts = [data.iloc[a:b] for a, b in pairwise(edges)]
     return dd.from_delayed([dask.delayed(part) for part in parts], meta=data.iloc[:0])
 
 
@@ -55,8 +56,8 @@ def assert_same(fit, expected):
         assert getattr(fit, name) == getattr(expected, name)
 
 
-def lindley():
-    @sl.family
+def lindley(**aids):
+    @sl.family(**aids)
     def lindley(y: sl.NonNegative, theta: sl.Positive):
         return theta**2 / (1 + theta) * (1 + y) * exp(-theta * y)
 
@@ -127,6 +128,35 @@ def test_frames_series_and_arrays_mix(frame):
     assert_same(sl.fit("poisson", data["count"], mu=data[["z"]]), sl.fit("poisson", frame["count"], mu=frame[["z"]]))
 
 
+def test_a_folder_that_is_partitioned_by_a_factor(frame, tmp_path):
+    data = frame.assign(
+        site=frame["site"].astype("Int64").mask(frame.index == 9), answer=pd.Categorical(frame["answer"])
+    )
+    data.to_parquet(tmp_path, partition_cols=["g"])
+    lazy = dd.read_parquet(tmp_path)
+    assert_same(*(sl.fit("bernoulli", "answer ~ g + C(site)", each) for each in (lazy, lazy.compute())))
+    assert_same_fits(*(sl.fit_many("poisson", "count ~ x", each, by="g") for each in (lazy, lazy.compute())))
+
+
+def test_any_scheduler_gives_the_same_bits(frame):
+    fits = []
+    for scheduler in ("synchronous", "threads"):
+        with dask.config.set(scheduler=scheduler):
+            fits.append(sl.fit("poisson", "count ~ x + g", dd.from_pandas(frame, 20)))
+    assert fits[0].params.equals(fits[1].params)
+
+
+def test_a_start_function_and_a_restricted_link(frame):
+    family = lindley(start=lambda y: {"theta": 1 / y.mean()})
+    assert_same(*(family.fit("life ~ x", each) for each in (cut(frame), frame)))
+    assert_same_fits(*(family.fit_many("life", each, by="g") for each in (cut(frame), frame)))
+    edge = pd.DataFrame({"x": np.tile(np.arange(6.0), 500), "y": np.tile([0, 0, 1, 0, 1, 1], 500)})
+    with pytest.warns(sl.BoundaryWarning):
+        fit, expected = (sl.fit("bernoulli", "y ~ x", each, links={"p": "log"}) for each in (cut(edge), edge))
+    assert fit.boundary == expected.boundary
+    assert_allclose(fit.params, expected.params, rtol=1e-6)
+
+
 def test_categories_keep_their_order(frame):
     data = frame.assign(g=pd.Categorical(frame["g"], list("zhgfedcba")))
     assert_same(sl.fit("poisson", "count ~ g", cut(data)), sl.fit("poisson", "count ~ g", data))
@@ -157,9 +187,10 @@ def test_inference_needs_no_collected_rows(frame):
 def test_calls_for_each_row_are_lazy(frame):
     fit, expected = (sl.fit("normal", "y ~ x + g", data) for data in (cut(frame), frame))
     new = cut(frame.drop(columns="y").iloc[::-1])
-    lazy = fit.predict(new, 0.9)
-    assert isinstance(lazy, da.Array)
-    assert_allclose(lazy.compute(), expected.predict(new.compute(), 0.9), rtol=1e-8)
+    for result in (fit, expected):
+        lazy = result.predict(new, 0.9)
+        assert isinstance(lazy, da.Array)
+        assert_allclose(lazy.compute(), expected.predict(new.compute(), 0.9), rtol=1e-8)
     assert_allclose(fit.residuals().compute(), expected.residuals(), atol=1e-8)
     for data in (None, new):
         wanted = expected.predict_interval(None if data is None else data.compute(), method="wald")

@@ -184,8 +184,8 @@ def _numbered(parameter: str, count: int) -> tuple[str, ...]:
 
 
 def _sparse_predictor(key: str, names: Sequence[str], matrix: Any) -> Predictor:
-    """Columns that are mostly filled are taken out as dense ones, which are quicker and can be centred."""
-    filled = np.bincount(matrix.indices, minlength=len(names)) > matrix.shape[0] / 2
+    """Columns that are a fifth filled or more are taken out as dense ones, which are quicker and can be centred."""
+    filled = np.bincount(matrix.indices, minlength=len(names)) > matrix.shape[0] / 5
     columns = tuple(Column(f"values:{key.partition(':')[2]}:{place}") for place in np.flatnonzero(filled))
     places = np.argsort(~filled, kind="stable").tolist()
     return Predictor(names, dense=len(columns), columns=columns, sparse=None if filled.all() else key, places=places)

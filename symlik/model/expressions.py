@@ -13,7 +13,7 @@ from formulaic.utils.cast import as_columns
 from symlik.errors import DataError, unknown
 from symlik.model import transforms
 from symlik.model.formula import names_in
-from symlik.model.levels import refuse_disguised_numbers
+from symlik.model.levels import looks_numeric, refuse_disguised_numbers
 from symlik.model.programs import FUNCTIONS, SCOPE, VALUES, Program, program
 from symlik.model.table import Field, Table, field_of
 
@@ -118,8 +118,9 @@ class Expression:
         if first and weights is not None and n:
             self.learn(lambda function: [function(table, weights)])
         found = self._evaluate(table, n)
-        if first and isinstance(found, Factor) and not self.text.startswith("C("):
-            self._refuse_disguised_numbers(table)
+        unasked = first and isinstance(found, Factor) and not self.text.startswith("C(")
+        if unasked and any(map(looks_numeric, found.field.levels or ())):  # type: ignore[union-attr]
+            self._refuse_disguised_numbers(table)  # 2 * "1.5" is text too
         for values in found.columns.values() if isinstance(found, Basis) else ():
             self._require_finite(values, table)
         if first and n > 1 and not self._program.by_row:

@@ -13,7 +13,7 @@ from symlik.model.table import Field, Table
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*(\d[\d ,.']*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*")
 _WHOLE = re.compile(r"\d+\+?")
 _FEW = 12  # so few levels such as "1", "2", "3+" are meant as a factor
-_MOSTLY = 0.6  # the share of rows that look like numbers, above which the column was meant as one
+_MOSTLY = 0.6  # the share of rows, or of many levels, that look like numbers in a column meant as numeric
 
 
 class Levels:
@@ -55,9 +55,14 @@ def _refuse_near_twins(label: str, levels: list[Any]) -> None:
         twin = seen.setdefault(" ".join(normalize("NFKC", str(level)).split()).casefold().rstrip(".,;"), level)
         if twin != level:
             raise DataError(
-                f"{label} has levels that differ only in case, spaces or a final stop: {twin!r} and {level!r}. Make them the same; "
-                "or, if they do differ, give the column a categorical dtype or list them in C(..., levels=[...])."
+                f"{label} has levels that differ only in case, spaces or a final stop: {twin!r} and {level!r}. Make "
+                "them the same; or, if they do differ, give the column a categorical dtype or list them in "
+                "C(..., levels=[...])."
             )
+
+
+def looks_numeric(level: Any) -> bool:
+    return bool(_NUMBER.fullmatch(str(level)))
 
 
 def refuse_disguised_numbers(name: str, field: Field, table: Table, dates: bool = True) -> None:
@@ -70,11 +75,11 @@ def refuse_disguised_numbers(name: str, field: Field, table: Table, dates: bool 
             return
         raise DataError(f"Column {name!r} holds dates or times. Turn them into numbers, such as days. {remedy}")
     texts = [str(level) for level in field.levels]
-    numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
+    numeric = np.array([looks_numeric(text) for text in texts])
     if numeric.sum() < 2 or (len(texts) <= _FEW and all(_WHOLE.fullmatch(text) for text in texts)):
         return
     rows = numeric[field.values]
-    if rows.mean() >= _MOSTLY:
+    if rows.mean() >= _MOSTLY or (numeric.sum() > _FEW and numeric.mean() >= _MOSTLY):
         row = int(rows.argmin())
         fault = "is text" if rows[row] else "is not a number"
         raise DataError(

@@ -203,7 +203,11 @@ class Recipe:
         if not isinstance(field, Field):
             return field
         if key == "y" and self.names_outcomes(field):
-            self.outcomes = self.outcomes or Levels(self.label(key))
+            if self.outcomes is None:
+                stated = field.levels if field.declared and len(field.levels or ()) == 2 else None
+                self.outcomes = Levels(
+                    self.label(key), stated and (sorted(stated) if set(stated) == {0, 1} else stated)
+                )
             codes = self.outcomes.code(field, usable.table)
             checks.check_two_outcomes(self.label(key), self.outcomes.levels or [])
             return codes.astype(np.float64)

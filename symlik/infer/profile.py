@@ -295,16 +295,16 @@ class Profiler:
                 if (
                     far
                     and outside == math.inf
-                    and went > 1.2 * reach
+                    and went > 1.05 * reach
                     and 0 < rise < min(before / 2, 1e-4 * (cutoff / 2 - point.drop))
                 ):
                     return side * math.inf
                 inside, reach = point, went
             latest = point if root < 3 * goal else inside
             scale = min(went, root * root / slope) if slope > 0 and root > 0.1 * goal and went > 0 else max(went, first)
-            distance = min(went + step, reach + max(2 * reach, first))
+            distance = min(went + step, reach + min(max(2 * reach, first), 4 * quantity.unit or math.inf))
             if not reach < distance < outside:
-                distance = (reach + outside) / 2 if outside < math.inf else 3 * max(reach, first)
+                distance = (reach + outside) / 2 if outside < math.inf else reach + first
         if outside == math.inf:
             return side * math.inf
         model = self.fitted.model

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import symlik as sl
 from symlik import limits
 from symlik.declare.arithmetic import NUMPY, parse
-from symlik.derive.curves import derived_curve
 from symlik.loader import curve_code
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -35,6 +34,15 @@ def compound(parts):
 
 
 texts = st.recursive(st.sampled_from([*VALUES, "two", "pi"]), compound, max_leaves=8)
+formulas = st.recursive(
+    st.sampled_from([*VALUES, "2", "10", "0.3"]),
+    lambda parts: (
+        st.builds("({} {} {})".format, parts, st.sampled_from(["+", "-", "*", "/", "**"]), parts)
+        | st.builds("{}({})".format, st.sampled_from(sorted(set(NUMPY) - {"min", "max"})), parts)
+        | st.builds("{}({}, {} + 0.01)".format, st.sampled_from(["min", "max"]), parts, parts)
+    ),
+    max_leaves=6,
+)
 
 
 @seeded
@@ -54,11 +62,21 @@ def test_any_text_is_read_or_refused(text):
 
 
 @settings(seeded, max_examples=60)
-@given(texts)
-def test_any_curve_is_derived_or_refused(text):
-    with contextlib.suppress(sl.DataError):
-        curve = derived_curve(f"E + {text.replace('two', '9')}", {"E": sl.Interval()})
-        assert len(curve.terms) == 2 + len(curve.pairs)
+@given(formulas)
+def test_any_curve_computes_its_arithmetic_or_is_refused(text):
+    text = f"E + gamma + {text}"
+    try:
+        code = curve_code(text, {"E": sl.Interval(), "gamma": sl.Interval()})
+    except sl.DataError:
+        return
+    computed = code.curve(*(VALUES[name] for name in (*code.columns, "E", "gamma")))
+
+    def at(**steps):
+        return parse(text).evaluate({name: value + steps.get(name, 0) for name, value in VALUES.items()})
+
+    expected = [at(), *((at(**{name: 1e-6}) - at(**{name: -1e-6})) / 2e-6 for name in ("E", "gamma"))]
+    if np.all(np.abs(expected) < 1e3):
+        assert computed[:3] == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
 def test_names_come_in_order_and_may_be_odd():
@@ -76,6 +94,8 @@ def test_names_come_in_order_and_may_be_odd():
         ("__import__('os')", "Unknown function"),
         ("a*log(x, 2)", "takes 1 argument"),
         ("(" * 100 + "a" + ")" * 100, "deep"),
+        ("exp(-" * 11 + "a*x" + ")" * 11, "functions, powers and denominators"),
+        ("(" * 9 + "x" + " + 1)**a" * 9, "stable form"),
         ("a+" * limits.CURVE_SIZE + "a", "terms; the limit"),
         ("a" * (limits.CURVE_LENGTH + 1), "characters; the limit"),
         ("a*9**9**9**9", "never a finite number"),
@@ -96,6 +116,7 @@ def test_a_refused_curve_gives_its_cause(text, cause):
         ("top*x**h/(k**h + x**h)", {"top": 3, "k": 2, "h": 0.5}, [0, 1e300], (0,)),
         ("top/(1 + (k/x)**h)", {"top": 3, "k": 2, "h": 1.5}, [0], (0,)),
         ("A/(1 + exp((m - log(x))/s))", {"A": 3, "m": 0.5, "s": 0.8}, [0], (0,)),
+        ("top/(1 + 10**(h*(e - x))) + 2**(-x/h)", {"top": 3, "h": 1.2, "e": 0.4}, [1e4], (0,)),
         ("K/(1 + A*exp(-r*x))", {"K": 3, "A": 5, "r": 2}, [-1e4, 1e4], (0,)),
         ("a/(1 + exp(b - c*x))**(1/d)", {"a": 1, "b": 2, "c": 3, "d": 0.7}, [-1e4, 1e4], (0,)),
         ("a*exp(-b*exp(-c*x))", {"a": 1, "b": 2, "c": 3}, [-1e4, 1e4], (0,)),

@@ -67,6 +67,7 @@ def test_the_catalogue_passes_the_checks_and_survives_its_text(name):
         ("y: Positive, a: Positive", "a*np.exp(-a*y)", "from sympy"),
         ("y: Real, a: Positive", "a*exp(-a*y) if y > 0 else 0", "Piecewise"),
         ("y: Positive, gamma: Positive", "y**(gamma - 1)*exp(-y)/gamma(gamma)", "hides a function"),
+        ("y: Positive, a: Positive", "10**10000*a*exp(-a*y)", "bits, which is the limit"),
         ("y: Positive, a: Positive", "None", "return"),
         ("y: Positive, offset: Positive", "offset*exp(-offset*y)", "'offset' is reserved"),
         ("y: Positive, a", "a*exp(-a*y)", "a has no domain"),

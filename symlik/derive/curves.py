@@ -7,7 +7,7 @@ are spelled out in plain ones once these are taken.
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,9 @@ import sympy
 from sympy import S
 
 from symlik import limits
-from symlik.declare.arithmetic import NUMPY, Functions, parse
+from symlik.declare.arithmetic import NUMPY, Functions, Tree, parse
 from symlik.declare.domains import Interval
+from symlik.derive.atoms import size
 from symlik.derive.choices import IfGreater, Magnitude, clipped
 from symlik.derive.declaration import symbol
 from symlik.derive.links import Linked, linked
@@ -49,6 +50,11 @@ def derived_curve(text: str, domains: Mapping[str, Interval]) -> DerivedCurve:
         raise DataError(f"The curve has {len(domains)} coefficients; the limit is {limits.CURVE_COEFFICIENTS}.")
     if not domains:
         raise DataError(f"The curve {text!r} has no coefficients. Name each with its start: Curve('a*x', a=1).")
+    if _nesting(arithmetic.tree, domains) > limits.CURVE_NESTING:
+        raise DataError(
+            f"A coefficient lies inside more than {limits.CURVE_NESTING} functions, powers and denominators, "
+            "which is the limit for a curve."
+        )
     links = [linked(symbol(name, domain), domain) for name, domain in domains.items()]
     columns = {name: sympy.Symbol(f"[{name}]", real=True) for name in arithmetic.names if name not in domains}
     plain = sympy.sympify(arithmetic.evaluate(columns | {link.theta.name: link.theta for link in links}, _FUNCTIONS))
@@ -57,6 +63,8 @@ def derived_curve(text: str, domains: Mapping[str, Interval]) -> DerivedCurve:
     if idle := [link.theta.name for link in links if not plain.has(link.theta)]:
         raise DataError(f"The curve {text!r} does not depend on {listed(idle)}.")
     value = _guarded(plain, {link.theta for link in links}).xreplace({link.theta: link.inverse for link in links})
+    if size(value, limits.CURVE_EXPANDED) >= limits.CURVE_EXPANDED:
+        raise DataError(f"In its stable form the curve has over {limits.CURVE_EXPANDED} terms, which is the limit.")
     by = [Derivative(link.eta) for link in links]
     first = [d(value) for d in by]
     second = {(j, m): by[m](first[j]) for j in range(len(links)) for m in range(j + 1)}
@@ -68,6 +76,16 @@ def derived_curve(text: str, domains: Mapping[str, Interval]) -> DerivedCurve:
     spelled: dict[sympy.Basic, sympy.Basic] = {}
     terms = [_spelled(term, spelled) for term in (value, *first, *second.values())]
     return DerivedCurve(columns, links, terms, tuple(second), tuple(linear))
+
+
+def _nesting(tree: Tree, coefficients: Container[str]) -> float:
+    """The most nonlinear steps around a coefficient. The derivatives may double in size with each."""
+    if not isinstance(tree, tuple):
+        return 0 if tree in coefficients else -math.inf
+    depths = [_nesting(operand, coefficients) for operand in tree[1:]]
+    if tree[0] == "/":
+        return max(depths[0], depths[1] + 1)
+    return max(depths) + (tree[0] not in ("+", "-", "*", "negative"))
 
 
 class _Guarded(Primitive):

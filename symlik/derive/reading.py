@@ -88,6 +88,8 @@ def require_bounded(expr: sympy.Expr, what: str) -> None:
             raise DeclarationError(f"{what} is nested more than {limits.DEPTH} deep, which is the limit.")
         if size > limits.DENSITY_SIZE:
             raise DeclarationError(f"{what} has more than {limits.DENSITY_SIZE} terms, which is the limit.")
+        if node.is_Rational and max(abs(node.p), node.q).bit_length() > limits.NUMBER_BITS:
+            raise DeclarationError(f"{what} holds a number of over {limits.NUMBER_BITS} bits, which is the limit.")
         pending.extend((argument, depth + 1) for argument in node.args)
 
 

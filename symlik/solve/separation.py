@@ -24,7 +24,8 @@ def separated(estimate: Estimate) -> np.ndarray:
     model = estimate.likelihood.model
     limits = np.zeros(model.p)
     for a, predictor in enumerate(model.predictors):
-        if predictor.linear:
+        # A row can lose interest in a location only if it has a probability to gain, as a censored one does.
+        if predictor.linear and (unit_free(model.code.parameters[a]) or model.kinds or model.code.response.discrete):
             limits += _limits(estimate, a)
     return limits
 

@@ -12,6 +12,7 @@ from symlik.solve.search import Search, Settings, descend
 
 _HOPELESS = 12.0  # an optimum that trails by this much on a sample is not followed further
 _SAME = 1e-6  # nlls this close belong to one optimum
+_HANDICAPS = {CONVERGED: 0.0, LIMIT: _SAME / 10, FLAT: _SAME}
 _AMPLE = 2000  # rows, from which a limit needs no more confirming than any optimum
 _EASY = 30  # passes within which a curve shows no sign of trouble
 
@@ -27,7 +28,7 @@ Run = tuple[Search, Attempt]
 
 def rank(search: Search) -> float:
     """The nll; between ends that are the same but for rounding, the plainer one wins."""
-    return search.value + {CONVERGED: 0.0, LIMIT: _SAME / 10, FLAT: _SAME}.get(search.status, 1e-3)
+    return search.value + _HANDICAPS.get(search.status, 1e-3)
 
 
 def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Search:

@@ -46,15 +46,16 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
         # The user's start may lie on a plateau, or on the way to a spike.
         searches += _searches(likelihood, np.zeros(model.p), {}, settings, tally)
     best = min(searches, key=rank) if len(searches) > 1 else searches[0]
-    if best.status in (CONVERGED, FLAT) and best.state["pivot"] < _SINGULAR and not settings.curved:
-        searches += scatter.across(likelihood, best, settings, tally.weight)
+    plain = len(searches) == 1 or all(search.succeeded for search in searches)
+    if best.state["pivot"] < _SINGULAR and best.status in (CONVERGED, FLAT) and not settings.curved:
+        searches, plain = searches + scatter.across(likelihood, best, settings, tally.weight), False
     if diagnose.may_be_at_edge(likelihood, best):
         first = next(search.start for search in searches if search.status != INFEASIBLE)
         search, barred = descend_to_edge(likelihood, first, settings)
         if search.succeeded:
             assert isinstance(barred, Likelihood)
             return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood, search.start)
-    if len(searches) > 1 or best.status != CONVERGED or best.state["iterations"] > 50:
+    if best.status != CONVERGED or best.state["iterations"] > 50 or not plain:
         best = _best_of(likelihood, searches, settings, tally.weight)
     return diagnose.explained(Estimate(likelihood, best, settings, tally), best.start)
 

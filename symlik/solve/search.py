@@ -1,6 +1,7 @@
 """One run of Newton's method from Python: its state in memory, and the loop that feeds it sums."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,20 +18,9 @@ from symlik.solve.newton import CONVERGED, LIMIT, RUNNING
 from symlik.solve.step import SEARCH, propose
 
 _SEARCH = Packer(SEARCH)
-_VECTORS = (
-    "trial",
-    "theta",
-    "unit",
-    "held",
-    "drift",
-    "linear",
-    "stride",
-    "step",
-    "scale",
-    "damping",
-    "resting",
-    "marks",
-)
+# The record's arrays, in the order of their memory. `marks` takes three vectors, and `spare` two numbers more than one.
+_VECTORS = ["trial", "theta", "unit", "held", "drift", "linear", "stride", "step", "scale", "damping", "resting"]
+_ARRAYS = [*_VECTORS, "marks", "spare", "factor", "fresh", "sums"]
 _HEADER = len(SEARCH)
 
 
@@ -61,23 +51,31 @@ class Settings(NamedTuple):
         return cls(units, held, scoring, curved, patience=500, linear=linear if linear.any() else None)
 
 
+@lru_cache(maxsize=64)
+def _layout(p: int, d: int) -> tuple[np.ndarray, int, int]:
+    """The byte offset of each of a search's arrays, how many doubles they all take, and how many the sums do."""
+    width = 1 + p + arrow.entries(p, d)
+    ends = np.cumsum([_HEADER, *[p] * len(_VECTORS), 3 * p, p + 2, width, width, width])
+    return 8 * ends[:-1], int(ends[-1]), width
+
+
 class Search:
     """The state of a search. After `run`, `theta` is its best point and the other attributes describe the ending."""
 
+    status: int
+    value: float  # the objective at `theta`; the last step is so small that it is taken on trust
+
     def __init__(self, p: int, d: int, rows: float, settings: Settings) -> None:
-        width = 1 + p + arrow.entries(p, d)
-        self.p, self.d, self._width, self._matrices = p, d, width, _HEADER + (len(_VECTORS) + 3) * p + 2
-        self._room = np.zeros(self._matrices + 3 * width)
+        offsets, size, self._width = _layout(p, d)
+        self.p, self.d, self._room = p, d, np.zeros(size)
         self.address = address_of(self._room)
-        vectors, matrices = self.address + 8 * _HEADER, self.address + 8 * self._matrices
-        self.state: dict[str, Any] = {name: vectors + 8 * p * place for place, name in enumerate(_VECTORS)} | {
-            "spare": vectors + 8 * p * (len(_VECTORS) + 2),
-            "factor": matrices, "fresh": matrices + 8 * width, "sums": matrices + 16 * width,
-            "p": p, "d": d, "lapack": arrow.lapack_for(p, d), "propose": propose.address, "rows": rows,
-            "scoring": settings.scoring, "curved": settings.curved, "projecting": settings.linear is not None,
-            "wanted": SCORING if settings.curved and not settings.near else EXACT,
-            "patience": settings.patience, "tolerance": settings.tolerance, "first_radius": settings.first_radius,
-        }  # fmt: skip
+        self.state: dict[str, Any] = dict(
+            zip(_ARRAYS, (offsets + self.address).tolist(), strict=True),
+            p=p, d=d, lapack=arrow.lapack_for(p, d), propose=propose.address, rows=rows,
+            scoring=settings.scoring, curved=settings.curved, projecting=settings.linear is not None,
+            wanted=SCORING if settings.curved and not settings.near else EXACT,
+            patience=settings.patience, tolerance=settings.tolerance, first_radius=settings.first_radius,
+        )  # fmt: skip
         _SEARCH.write(self._room, 0, self.state)
         self.theta, _, units, held, self.drift = self._room[_HEADER : _HEADER + 5 * p].reshape(5, p)
         self.held = held.view(np.int64)
@@ -104,28 +102,16 @@ class Search:
             else:
                 self._at("fresh", self._width)[:] = objective.sums(self.theta, self.state["wanted"])
                 newton.advance.call(self.address)
-            self.state = _SEARCH.read(self._room)
-            if self.state["status"] != RUNNING:
+            self.state = state = _SEARCH.read(self._room)
+            self.status = state["status"]
+            if self.status != RUNNING:
+                least = self._room.item((state["sums"] - self.address) // 8) - state["predicted"]
+                self.value = math.inf if self.status == newton.INFEASIBLE else least
                 return self
-
-    @property
-    def status(self) -> int:
-        return self.state["status"]
-
-    @status.setter
-    def status(self, status: int) -> None:
-        self.state["status"] = status
 
     @property
     def succeeded(self) -> bool:
         return self.status in (CONVERGED, LIMIT)
-
-    @property
-    def value(self) -> float:
-        """The objective at `theta`. The last step is so small that it is taken on trust."""
-        if self.status == newton.INFEASIBLE:
-            return math.inf
-        return float(self.sums[0] - self.state["predicted"])
 
     @property
     def sums(self) -> np.ndarray:
@@ -172,7 +158,7 @@ def descend_to_edge(objective: Objective, start: np.ndarray, settings: Settings)
         return search, barred
     search, theta = path[-1], _foretold(path, 1e-4)
     if math.isfinite(value := objective.sums(theta, EXACT)[0]):
-        search.theta[:], search.sums[0], search.state["predicted"] = theta, value, 0.0
+        search.theta[:], search.value = theta, float(value)
     accurate = (each for each in path[::-1] if each.state["pivot"] > 1e-9 and (each.resting == search.resting).all())
     search.start, search.factor[:] = path[-3].theta, next(accurate, search).factor
     return search, objective.stiffened(10.0 ** -(len(path) + 5))

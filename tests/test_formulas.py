@@ -105,6 +105,18 @@ def test_a_dot_stands_for_the_columns_with_no_other_part(frame):
     assert_same(fit, sl.fit("poisson", "count ~ x + a + `odd name`", data, offset="log(z)", freq_weights="w"))
 
 
+def test_names_as_files_have_them(frame):
+    names = {"y": "Sepal.Length", "z": "Petal.Width", "x": "dose_\N{MICRO SIGN}g", "a": "class"}
+    text = "log(Sepal.Length + 9) ~ log(Petal.Width) + I(dose_\N{MICRO SIGN}g**2) + class:I(Q('class') != 'lo.')"
+    fit = sl.fit("normal", text, frame.rename(columns=names))
+    assert_same(fit, sl.fit("normal", "log(y + 9) ~ log(z) + I(x**2) + a:I(a != 'lo.')", frame), names=False)
+    assert sl.fit("normal", "log(Sepal.Length + 9) ~ .", frame[["y", "z"]].rename(columns=names)).params.size == 3
+
+
+def test_a_model_matrix_keeps_its_names(frame):
+    assert_same(sl.fit("normal", frame["y"], mu=model_matrix("x + a", frame)), sl.fit("normal", "y ~ x + a", frame))
+
+
 def test_a_long_formula(rng):
     data = {f"x{j}": rng.normal(size=1300) for j in range(600)}
     fit = sl.fit("normal", f"y ~ {' + '.join(data)}", data | {"y": rng.normal(size=1300)})

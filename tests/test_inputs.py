@@ -111,6 +111,14 @@ def test_a_structured_array_is_a_frame():
     assert_allclose(sl.fit("poisson", "y ~ x", records).params, sl.fit("poisson", Y, mu=X).params)
 
 
+def test_a_single_value_stands_for_every_row():
+    fit = sl.fit("poisson", "y ~ x + g", DATA, offset="log(t)")
+    expected = fit.predict({"x": [0, 1], "g": ["b", "b"], "t": [2, 2]})
+    assert_array_equal(fit.predict({"x": [0, 1], "g": "b", "t": 2}), expected)
+    assert_array_equal(fit.predict({"x": 1, "g": "b", "t": 2}), expected[1:])
+    assert_allclose(sl.fit("normal", Y, sigma=np.array(2.0), censored=np.False_).se, 2 / np.sqrt(8))
+
+
 def test_masked_values_are_missing():
     y, design = np.ma.array(Y, mask=Y == 7), np.ma.array(X.astype(int), mask=X == 2)
     fit, kept = sl.fit("poisson", y, mu=design), [0, 1, 3, 5, 6, 7]
@@ -192,6 +200,8 @@ BAD = {
     "factor in a design": (call("poisson", Y, mu=DATA[["x", "g"]]), "column 'g'"),
     "inf in a column": (poisson(data=DATA.assign(x=changed(Y, 6, np.inf))), "'x', but row 6 has inf"),
     "flat design": (call("poisson", Y, mu=X[:, 1]), r"x\[:, None\]"),
+    "list of columns": (poisson("y", mu=["x", "t"]), r"formula: 'x \+ t'"),
+    "coefficient without a curve": (poisson("y", mu=sl.Coef(1, by="g")), "inside a curve"),
     "ragged design": (call("poisson", [1, 2], mu=[[1, 2], [1]]), "same length"),
     "short design": (call("poisson", Y, mu=X[1:]), "Lengths differ.*8 rows.*7 rows"),
     "short weights": (poisson(freq_weights=[1, 2]), "Lengths differ"),

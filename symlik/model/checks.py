@@ -23,7 +23,7 @@ def option_of(key: str) -> str:
     return f"the {kind} of {name}" if kind in ("offset", "design") else name or _OPTIONS.get(key, key)
 
 
-def require(good: Any, label: str, demand: str, values: np.ndarray, kept: np.ndarray | None) -> None:
+def require(good: Any, label: str, demand: str, values: Any, kept: np.ndarray | None) -> None:
     """Raise unless every row is good."""
     if good.all():
         return

@@ -12,7 +12,7 @@ from formulaic.utils.cast import as_columns
 
 from symlik.errors import DataError, unknown
 from symlik.model import transforms
-from symlik.model.formula import names_in
+from symlik.model.formula import names_in, with_backticks
 from symlik.model.levels import looks_numeric, refuse_disguised_numbers
 from symlik.model.programs import FUNCTIONS, SCOPE, VALUES, Program, program
 from symlik.model.table import Field, Table, field_of
@@ -50,7 +50,7 @@ class Expression:
     """An expression, with what its transforms (knots, centres) learned from the first table that it met."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = self._source = text
         self._columns: tuple[str, ...] | None = None
         self.forget()
 
@@ -61,7 +61,8 @@ class Expression:
 
     def columns(self, table: Table) -> tuple[str, ...]:
         if self._columns is None:
-            names = dict.fromkeys(names_in(self.text))
+            self._source = with_backticks(self.text, table.names)
+            names = dict.fromkeys(names_in(self._source))
             for name, called in names:
                 if called and name in _ELSEWHERE:
                     raise DataError(f"A formula has no function {name}(). {_ELSEWHERE[name]}")
@@ -74,7 +75,7 @@ class Expression:
 
     @property
     def _program(self) -> Program:
-        return program(self.text, self._columns or ())
+        return program(self._source, self._columns or ())
 
     @property
     def stateful(self) -> bool:
@@ -147,7 +148,7 @@ class Expression:
     def _same_on_fewer_rows(self, found: Factor | Basis, table: Table, n: int) -> bool:
         """Whether some rows, and the two most extreme ones alone, get the values that they had among all."""
         first = found.field.values if isinstance(found, Factor) else next(iter(found.columns.values()))
-        for rows in (np.arange(n - 1, -1, -max(1, n // 8)), first.argmin(keepdims=True), first.argmax(keepdims=True)):
+        for rows in map(np.array, (range(n - 1, -1, -max(1, n // 8)), [first.argmin()], [first.argmax()])):
             try:
                 again = self._evaluate(table.take(rows), len(rows))
             except DataError:

@@ -2,9 +2,11 @@
 
 import ast
 import math
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import pandas as pd
 from formulaic import Formula, model_matrix
@@ -17,6 +19,7 @@ from symlik import limits
 from symlik.errors import DataError
 
 _PARSER = DefaultFormulaParser()
+_QUOTED_OR_NAME = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])[^\W\d][\w.]*""")
 
 
 class Parsed(NamedTuple):
@@ -55,7 +58,8 @@ def parse(text: str, others: tuple[str, ...] = ()) -> Parsed:
         formula = Formula.from_spec(text, context=context)
     except (FormulaicError, SyntaxError) as error:
         reason = str(error).partition("\n")[0]
-        raise DataError(f"Cannot read the formula {text!r}: {reason} Put a name with spaces in `backticks`.") from None
+        advice = "Put a name with spaces in `backticks`, and write one that Python reserves as Q('class')."
+        raise DataError(f"Cannot read the formula {text!r}: {reason.rstrip('.')}. {advice}") from None
     if not all(isinstance(term, Term) for term in formula) or hasattr(formula, "lhs"):
         raise DataError(f"The formula {text!r} has several parts. Give each parameter its own, by keyword.")
     used = [[factor for factor in term.factors if factor.eval_method != Factor.EvalMethod.LITERAL] for term in formula]
@@ -126,6 +130,20 @@ def _written(node: Any) -> str:
             parts[0] = parts[0].args[-1]
         return " - ".join(map(_written, parts)).removeprefix("1 ")
     return symbol.join(f"({_written(part)})" if isinstance(part, ASTNode) else str(part) for part in parts)
+
+
+def with_backticks(expression: str, columns: list[Any]) -> str:
+    """Quote the columns that Python would misread: Sepal.Length as an attribute, or the micro sign as a Greek mu."""
+    if "." not in expression and expression.isascii():
+        return expression
+    texts = (name for name in columns if isinstance(name, str))
+    odd = {plain: name for name in texts if (plain := normalize("NFKC", name)) != name or "." in name}
+
+    def quoted(match: re.Match[str]) -> str:
+        name = odd.get(normalize("NFKC", match[0]))
+        return match[0] if name is None else f"`{name}`"
+
+    return _QUOTED_OR_NAME.sub(quoted, expression)
 
 
 def python_tree(expression: str) -> tuple[ast.Expression, dict[str, str]]:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from symlik.contract import CurveCode, FamilyCode
-from symlik.declare.predictors import Curve, Fixed
+from symlik.declare.predictors import Coef, Curve, Fixed
 from symlik.errors import DataError, listed, unknown
 from symlik.model.designs import CurveDesign, Design, MatrixDesign
 from symlik.model.recipe import Recipe
@@ -29,7 +31,7 @@ def read_options(
 ) -> tuple[Recipe, dict[str, Any]]:
     """The recipe, and the arrays that came with the call, not in the table. `links` and `start` are not for here."""
     parameters = [parameter.name for parameter in code.parameters]
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: _plain(value) for name, value in options.items() if value is not None}
     if isinstance(response, str) and "~" in response and (table is None or response not in table.names):
         from symlik.model.formula import split
 
@@ -67,14 +69,23 @@ def read_options(
             designs[name] = _formula_design(name, predictor, table, inputs)
         elif isinstance(predictor, Curve):
             designs[name] = CurveDesign(name, predictor, compiled(predictor))
+        elif isinstance(predictor, Coef):
+            raise DataError(f"sl.Coef goes inside a curve. For a value of {name} in each group, use {name}='0 + C(g)'.")
+        elif isinstance(predictor, list) and predictor and isinstance(predictor[0], str):
+            raise DataError(f"Give the columns for {name} as a formula: {' + '.join(map(str, predictor[:9]))!r}.")
         elif predictor is not None:
             designs[name], inputs[f"design:{name}"] = MatrixDesign(name), predictor
     recipe = Recipe(code, inputs, designs, table)
     return recipe, {key: inputs[key] for key in recipe.arrays}
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's single values that do not count as numbers, as Python's."""
+    return value.item() if type(value) in (np.ndarray, np.bool_) and not value.ndim else value
+
+
 def _formula_design(parameter: str, text: str, table: Table | None, inputs: dict[str, Any]) -> Design:
-    from symlik.model.formula import names_in, split
+    from symlik.model.formula import split
     from symlik.model.formula_design import FormulaDesign
 
     if table is None and text.strip(" ~") != "1":
@@ -87,6 +98,12 @@ def _formula_design(parameter: str, text: str, table: Table | None, inputs: dict
     others: tuple[str, ...] = ()
     if table is not None and "." in text:  # a dot stands for the columns that have no other part
         texts = [value for value in inputs.values() if isinstance(value, str)]
-        taken = {*texts, *(name for each in texts if each not in table.names for name, _ in names_in(each))}
-        others = tuple(name for name in table.names if name not in taken)
+        taken = {*texts, *(name for each in texts if each not in table.names for name in _used(each, table))}
+        others = tuple(str(name) for name in table.names if name not in taken)
     return FormulaDesign(parameter, left if right is None else right, others)
+
+
+def _used(expression: str, table: Table) -> list[str]:
+    from symlik.model.formula import names_in, with_backticks
+
+    return [name for name, called in names_in(with_backticks(expression, table.names)) if not called]

@@ -91,8 +91,9 @@ class Recipe:
         """What a message calls an input."""
         return f"{checks.option_of(key)} ({self.texts[key]!r})" if key in self.texts else checks.option_of(key)
 
-    def columns(self, table: Table, observed: bool = True, replaced: Container[str] = ()) -> list[str]:
+    def columns(self, table: Table | None, observed: bool = True, replaced: Container[str] = ()) -> list[str]:
         """The table's columns that the model uses; with `observed`, those of the response too."""
+        table = table or _NO_TABLE
         keys = [key for key in self.texts if (observed or key not in OBSERVED) and key not in replaced]
         used = [self.expressions[key].columns(table) if key in self.expressions else [self.texts[key]] for key in keys]
         used += [design.columns(table) for design in self.designs.values()]
@@ -113,7 +114,8 @@ class Recipe:
 
     @property
     def all_expressions(self) -> list[Any]:
-        return [each for owner in (self, *self.designs.values()) for each in owner.expressions.values()]
+        owned = [self.expressions, *(design.expressions for design in self.designs.values())]
+        return [each for expressions in owned for each in expressions.values()]
 
     def _read(self, usable: Usable, observed: bool) -> Reading:
         table, _, _, n, total, kept, dropped = usable

@@ -57,7 +57,7 @@ class Predictor(NamedTuple):
     columns: tuple[Column, ...] = ()
     slots: tuple[Slot, ...] = ()
     sparse: str | None = None
-    places: Sequence[int] | None = None  # each dense column's place in `names`, then each slot's; None if in order
+    places: Any = None  # each dense column's place in `names`, then each slot's; None if in order
     spanning: int | None = None  # a slot whose columns add up to 1
     curve: CurveCode | None = None
     groups: tuple[int | None, ...] = ()  # for each of the curve's coefficients, its slot

@@ -203,7 +203,9 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns") or isinstance(value, Mapping)
+    if type(value) is np.ndarray:
+        return False
+    return hasattr(type(value), "columns") or isinstance(value, Mapping) or is_pandas(value, "DataFrame")
 
 
 def is_dask(value: Any) -> bool:
@@ -211,6 +213,16 @@ def is_dask(value: Any) -> bool:
     if type(value) is dict:
         return any(map(is_dask, value.values()))
     return type(value).__module__.startswith("dask.")
+
+
+def _broadcast(columns: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A dict of columns in which a single value stands for every row."""
+    single = {name for name, values in columns.items() if np.isscalar(values)}
+    if not single:
+        return dict(columns)
+    sized = (len(values) for name, values in columns.items() if name not in single and hasattr(values, "__len__"))
+    n = next(sized, 1)
+    return {name: np.broadcast_to(values, n) if name in single else values for name, values in columns.items()}
 
 
 class Table:
@@ -224,7 +236,7 @@ class Table:
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, Mapping):
-            data = dict(data)
+            data = _broadcast(data)
             self.names = list(data)
         elif is_pandas(data, "DataFrame"):
             data = data.copy(deep=False)  # so that pandas copies before the caller's next write
@@ -278,5 +290,5 @@ class Table:
         """Where rows of this table stand in the caller's."""
         return rows if self._rows is None else self._rows[rows]
 
-    def position(self, row: int) -> int:
+    def position(self, row: Any) -> int:
         return int(self.positions(row))

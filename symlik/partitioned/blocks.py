@@ -85,7 +85,7 @@ class Source:
 
     def blocks(self, columns: list[Any]) -> dict[int, Delayed]:
         """A task for each partition, which reads these columns alone."""
-        pieces = {(_ARRAY, key): value for key, value in self.arrays.items()}
+        pieces: dict[tuple[str, Any], Any] = {(_ARRAY, key): value for key, value in self.arrays.items()}
         if self.names is not None:
             for name in set(columns) - set(self.names.names):
                 self.names.field(name)  # raises, with the nearest name

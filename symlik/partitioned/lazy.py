@@ -77,11 +77,12 @@ def for_new_rows(fitted: Fitted, call: Call, data: Any, inputs: Mapping[str, Any
     for name, value in inputs.items():
         for parameter, each in value.items() if name == "offset" and isinstance(value, Mapping) else [("", value)]:
             each = each.values if isinstance(each, Fixed) else each
-            if isinstance(each, list) or getattr(each, "ndim", 0):
+            if isinstance(each, list) or getattr(each, "ndim", 0) > 0:
                 arrays[f"{name}:{parameter}" if parameter else name] = each
             else:
                 shared[name] = {**shared.get(name, {}), parameter: each} if parameter else each
-    source, columns = Source(None if "data" in arrays else data, arrays), []
+    source = Source(None if "data" in arrays else data, arrays)
+    columns: list[Any] = []
     if source.names is not None:
         plain = not (inputs or recipe.code.known or any(key.startswith("design:") for key in recipe.arrays))
         columns = recipe.columns(source.names, observed=False) if plain else source.names.names

@@ -26,16 +26,10 @@ def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Readi
         return fitted.reading, fitted.likelihood.local
     wanted = {_keyword(key): key for key in (*recipe.arrays, *recipe.scalars, *recipe.texts) if key not in OBSERVED}
     designs = [name for name, key in wanted.items() if key.startswith("design:")]
-    named = (
-        {f"offset {name}": value for name, value in given["offset"].items()}
-        if isinstance(given.get("offset"), Mapping)
-        else {}
-    )
-    for name, value in given.items():
-        if name != "offset" or not named:
-            named[f"offset {recipe.code.parameters[0].name}" if name == "offset" else name] = (
-                value.values if isinstance(value, Fixed) else value
-            )
+    named = {name: value.values if isinstance(value, Fixed) else value for name, value in given.items()}
+    if (offsets := named.pop("offset", None)) is not None:
+        offsets = offsets if isinstance(offsets, Mapping) else {recipe.code.parameters[0].name: offsets}
+        named |= {f"offset {name}": value for name, value in offsets.items()}
     if isinstance(data, Mapping) and designs and set(designs) <= data.keys():
         named = {name: data[name] for name in designs} | named
     elif data is not None and len(designs) == 1 and designs[0] not in named:

@@ -131,6 +131,8 @@ class Profiler:
             theta = start
         search = None if self._pinned else descend(penalised, theta, self._settings, self.fitted.nobs)
         if search is None or (self._restricted and not _settled(search)):
+            # Right at the edge, the barrier's curvature drowns all else: step back towards an ordinary point.
+            theta = theta + 0.05 * (self._fresh[0] - theta) if self._fresh else theta
             search = descend_to_edge(penalised, theta, self._settings._replace(tolerance=1e-8))[0]
         if not math.isfinite(search.value):
             return None
@@ -305,11 +307,9 @@ class Profiler:
             distance = min(went + step, reach + min(max(2 * reach, first), 4 * quantity.unit or math.inf))
             if not reach < distance < outside:
                 distance = (reach + outside) / 2 if outside < math.inf else reach + first
-        if outside == math.inf:
-            return side * math.inf
         model = self.fitted.model
         fenced = self._restricted or model.code.support or any(each.curve for each in model.predictors)
-        if failed and not fenced and not _peaks(quantity, inside, first):
+        if outside == math.inf or (failed and not fenced and not _peaks(quantity, inside, first)):
             return self._left_open(quantity, side, inside, "no maximum can be found")
         return float(inside.psi[0])  # the likelihood falls off a cliff here
 

@@ -33,7 +33,7 @@ def boundary_notes(fitted: Fitted) -> list[str]:
     """A sentence on the estimates that are limits, and one on those held by a parameter's domain."""
     names, order = np.array(fitted.model.names, dtype=object), fitted.model.order
     limits, pinned = fitted.estimate.limits[order] != 0, fitted.estimate.pinned[order]
-    notes = []
+    notes, pinned = [], pinned & ~limits
     if limits.any():
         ends = listed(f"{name} = {value:g}" for name, value in zip(names[limits], fitted.values[limits], strict=True))
         notes.append(f"The likelihood is greatest on the boundary, in the limit {ends}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import code
 import math
 from typing import Annotated
 
@@ -153,6 +154,14 @@ def test_a_postponed_annotation_may_name_a_local_domain():
 
     assert tilted.code.parameters[0].link == "scaled logit"
     assert tilted.nll([0.5, 2], slope=-0.4) == pytest.approx([-math.log(0.4), math.inf])
+
+
+def test_a_declaration_needs_no_source_file():
+    console = code.InteractiveConsole()
+    lines = ["import symlik as sl, sympy", "@sl.family", "def typed(y: sl.Positive, a: sl.Positive):"]
+    for line in [*lines, "    return a * sympy.exp(-a * y)", ""]:
+        console.push(line)
+    assert console.locals["typed"].fit([1.0, 3.0]).params["a"] == pytest.approx(0.5)
 
 
 def test_a_power_of_the_distance_has_derivatives_at_the_centre():

@@ -4,6 +4,7 @@ import pytest
 import sympy
 from sympy import Rational, exp
 
+import symlik as sl
 from symlik.catalogue import declarations
 from symlik.declare.domains import Positive
 from symlik.derive.derivation import derivation
@@ -119,6 +120,12 @@ def test_symbols_unpack_and_are_found_by_name():
     assert list(dict(symbols)) == ["y", "p", "n"]
     assert tuple(dict(symbols).values()) == symbols
     assert "p" in symbols
+
+
+def test_derivatives_too_long_to_read_are_not_printed():
+    shown = repr(sl.mixture("normal", components=3).derive())
+    assert "see .hessian" in shown
+    assert len(shown) < 2000
 
 
 def test_printing():

@@ -69,6 +69,13 @@ def test_links(link, inverse, predictors):
         assert code.density([0, 1], outside)[0].tolist() == [math.inf, math.inf]
 
 
+def test_a_link_may_reach_only_part_of_the_domain():
+    guessing = sl.Link("guessing", lambda p: sympy.log((p - 0.5) / (1 - p)), lambda eta: 1 - 0.5 / (1 + sympy.exp(eta)))
+    trials = {"x": [0, 1], "right": [60, 90]}
+    fit = sl.fit("binomial", "right ~ x", trials, n=100, links={"p": guessing})
+    assert fit.params.tolist() == pytest.approx([math.log(0.25), math.log(16)])
+
+
 def test_a_probability_of_one_is_allowed_where_the_data_agree():
     code = relinked(bernoulli.code, {"p": "log"})
     assert code.density([1, 0, 1], [0, 0, 1e-9])[0].tolist() == [0, math.inf, math.inf]

@@ -43,7 +43,7 @@ class Linked:
 def linked(theta: sympy.Symbol, domain: Interval, link: str | LinkFormula | None = None) -> Linked:
     """A parameter under a link, or under its domain's default."""
     if isinstance(link, LinkFormula):
-        formula, predictors = link, _own_predictors(link, theta, domain)
+        formula, predictors = link, _own_predictors(link, theta, _reach(link, domain))
     else:
         formula, reach = _built_in(link or default_link(domain), domain)
         low, high = max(domain.low, reach.low), min(domain.high, reach.high)
@@ -103,6 +103,23 @@ def _image(link: sympy.Expr, low: float, high: float) -> Interval:
         else:
             ends.append(0.0 if abs(nearest) <= abs(next_step) else float(nearest))
     return Interval(min(ends), max(ends))
+
+
+def _reach(formula: LinkFormula, domain: Interval) -> Interval:
+    """The domain, or the part of it that the whole line maps onto if the link has no value near one of its ends."""
+    ends = (_value(formula.link, THETA, _inside(domain.low, domain.high, exact(t))) for t in (-50, 50))
+    if all(end.is_real for end in ends):
+        return domain
+    low, high = sorted(_limit(formula.inverse, side) for side in (-1, 1))
+    return Interval(low, high) if domain.low <= low < high <= domain.high else domain
+
+
+def _limit(inverse: sympy.Expr, side: int) -> float:
+    """Where an inverse link is heading as the predictor goes to infinity on one side."""
+    far, farther = (_value(inverse, ETA, side * sympy.Integer(10) ** power) for power in (2, 4))
+    if not (far.is_real and farther.is_real):
+        return math.nan
+    return math.copysign(math.inf, farther) if abs(farther) > 2 * (abs(far) + 1) else round(float(farther), 15)
 
 
 def _own_predictors(formula: LinkFormula, theta: sympy.Symbol, domain: Interval) -> Interval:

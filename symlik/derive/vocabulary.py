@@ -13,7 +13,7 @@ from symlik.errors import DeclarationError
 
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _NAMES = ("exp", "log", "Abs", *_CIRCULAR, *(f"a{name}" for name in _CIRCULAR))
-_NAMES += ("gamma", "loggamma", "factorial", "binomial", "beta", "erf", "erfc", "besseli")
+_NAMES += ("gamma", "loggamma", "factorial", "binomial", "beta", "erf", "erfc", "erfinv", "erfcinv", "besseli")
 _ALLOWED = (sympy.Add, sympy.Mul, sympy.Pow, Piecewise, ExprCondPair, Boolean, *(getattr(sympy, n) for n in _NAMES))
 _CONSTANTS = (sympy.Rational, sympy.NumberSymbol)
 

@@ -12,7 +12,7 @@ from formulaic.utils.cast import as_columns
 
 from symlik.errors import DataError, unknown
 from symlik.model import transforms
-from symlik.model.formula import names_in, with_backticks
+from symlik.model.formula import names_in, with_names_quoted
 from symlik.model.levels import looks_numeric, refuse_disguised_numbers
 from symlik.model.programs import FUNCTIONS, SCOPE, VALUES, Program, program
 from symlik.model.table import Field, Table, field_of
@@ -61,7 +61,7 @@ class Expression:
 
     def columns(self, table: Table) -> tuple[str, ...]:
         if self._columns is None:
-            self._source = with_backticks(self.text, table.names)
+            self._source = with_names_quoted(self.text, table.names)
             names = dict.fromkeys(names_in(self._source))
             for name, called in names:
                 if called and name in _ELSEWHERE:

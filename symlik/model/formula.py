@@ -132,7 +132,7 @@ def _written(node: Any) -> str:
     return symbol.join(f"({_written(part)})" if isinstance(part, ASTNode) else str(part) for part in parts)
 
 
-def with_backticks(expression: str, columns: list[Any]) -> str:
+def with_names_quoted(expression: str, columns: list[Any]) -> str:
     """Quote the columns that Python would misread: Sepal.Length as an attribute, or the micro sign as a Greek mu."""
     if "." not in expression and expression.isascii():
         return expression
@@ -141,7 +141,7 @@ def with_backticks(expression: str, columns: list[Any]) -> str:
 
     def quoted(match: re.Match[str]) -> str:
         name = odd.get(normalize("NFKC", match[0]))
-        return match[0] if name is None else f"`{name}`"
+        return match[0] if name is None else f"Q({name!r})"
 
     return _QUOTED_OR_NAME.sub(quoted, expression)
 

@@ -104,6 +104,6 @@ def _formula_design(parameter: str, text: str, table: Table | None, inputs: dict
 
 
 def _used(expression: str, table: Table) -> list[str]:
-    from symlik.model.formula import names_in, with_backticks
+    from symlik.model.formula import names_in, with_names_quoted
 
-    return [name for name, called in names_in(with_backticks(expression, table.names)) if not called]
+    return [name for name, called in names_in(with_names_quoted(expression, table.names)) if not called]

@@ -79,9 +79,10 @@ def test_a_narrow_curved_valley_is_followed_to_eight_digits(passes):
     np.testing.assert_allclose(far.params, fit_curve("normal", text, x, y, truth).params, rtol=1e-8)
 
 
-def test_an_easy_curve_takes_one_short_search(passes):
+@pytest.mark.parametrize("ripple", [0, 0.01])
+def test_an_easy_curve_takes_one_short_search(passes, ripple):
     text, x, truth, _ = CURVES["saturation"]
-    y = np.random.default_rng(3).normal(value(text, x, truth), 0.01)
+    y = np.random.default_rng(3).normal(value(text, x, truth) + ripple * np.sin(x / 500), 0.003)
     fit_curve("normal", text, x, y, {"V": 1, "K": 500})
     assert len(passes) == 1
     assert passes[0] <= 10

@@ -65,6 +65,9 @@ def _explore(stage: Likelihood, attempts: list[Attempt], wanted: int, weight: fl
     searches = [search for search, _ in runs]
     if runs and attempts[0].settings.curved:
         first, best = attempts[0], min(searches, key=rank)
+        agreed = all(search.status == CONVERGED and search.value < best.value + 0.1 for search in searches)
+        if agreed and not scatter.misfits(stage.local, best.theta):
+            return runs
         if better := scatter.better_curve(stage, first.start, best, first.settings, weight):
             attempt = Attempt(better.start, first.settings, better.theta.copy())
             runs.append((_run(stage, attempt, weight, last), attempt))

@@ -7,7 +7,7 @@ import numpy as np
 from symlik.model.likelihood import Likelihood
 from symlik.model.structure import Model, as_slice
 from symlik.model.sweep import Sweep
-from symlik.solve.newton import CONVERGED, HELD, INFEASIBLE, UNBOUNDED
+from symlik.solve.newton import CONVERGED, FREE, HELD, INFEASIBLE, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend
 
 _DRAWS = 32  # starts in a round
@@ -18,20 +18,27 @@ _DECISIVE = 2.0  # the gain in log-likelihood that outweighs the maximum nearest
 
 
 def misfits(sample: Sweep, theta: np.ndarray) -> bool:
-    """Whether a curve leaves a pattern: along one of its columns, neighbouring rows pull it the same way."""
+    """Whether a curve leaves a pattern, of a size that matters: along a column, neighbours pull it the same way."""
     terms, rows = sample.terms(theta), slice(None) if sample.count == sample.n else _visited(sample)
-    for a, predictor in enumerate(sample.model.predictors):
+    predictors = sample.model.predictors
+    for a, predictor in enumerate(predictors):
         for column in _columns(sample, a) if predictor.curve else ():
             pull = terms[1 + a][column[rows].argsort()]
-            # Signs, since a few large residuals would hide the rest. Their autocorrelation has deviation 1/sqrt(n).
-            signs = np.sign(pull)
-            centred = signs - signs.mean()
-            limit = min(0.15, 2.5 / sample.count**0.5)
-            if centred[1:] @ centred[:-1] >= limit * (centred @ centred) or pull[1:] @ pull[:-1] > limit * (
-                pull @ pull
-            ):
-                return True
+            signs = np.sign(pull)  # a few large residuals would hide the rest
+            pattern = max(_autocorrelation(pull), _autocorrelation(signs - signs.mean()))
+            if predictor.curve and pattern > min(0.15, 2.5 / sample.count**0.5):  # by chance it is about 1/sqrt(n)
+                bend = abs(terms[1 + len(predictors) + a * (a + 3) // 2]).mean()
+                signal = sample.count * bend**2 * sample.predictors(theta)[a].var()
+                # Real data seldom fit perfectly; but the more terms, the smaller the one that may be astray.
+                nonlinear = len(predictor.curve.parameters) - len(predictor.curve.linear)
+                if pattern * (pull @ pull) >= signal * 0.1 ** (1 + nonlinear):
+                    return True
     return False
+
+
+def _autocorrelation(values: np.ndarray) -> float:
+    squares = values @ values
+    return values[1:] @ values[:-1] / squares if squares else 1.0
 
 
 def _visited(sample: Sweep) -> np.ndarray:
@@ -102,9 +109,11 @@ def better_curve(stage: Likelihood, start: np.ndarray, best: Search, settings: S
     """A search that does clearly better than `best`, from other values of the curves' nonlinear coefficients."""
     rng, brief, found = np.random.default_rng(0), settings._replace(patience=25, tolerance=1e-2), []
     leader, quiet = best, 0
-    for _ in range(_ROUNDS):
+    # Every other round has the linear coefficients and the spread fitted, in case their starts are far off.
+    sized = descend(stage, start, settings._replace(held=np.where(settings.held == FREE, FREE, HELD)), rows).theta
+    for base in [start, sized] * (_ROUNDS // 2):
         centre = start if leader.status == INFEASIBLE else leader.theta
-        runs = [descend(stage, point, brief, rows) for point in _curve_starts(stage, start, centre, rng)]
+        runs = [descend(stage, point, brief, rows) for point in _curve_starts(stage, base, centre, rng)]
         fresh = runs[2::2]
         runs.sort(key=lambda search: search.value)
         near = settings._replace(held=stage.basis.aliased.astype(np.int64))

@@ -336,6 +336,12 @@ def test_known_values_and_offsets():
     assert_allclose(averages.params["mu"], np.average(Y, weights=errors))
 
 
+def test_every_parameter_may_be_fixed():
+    fit = sl.fit("normal", Y, mu=3, sigma=2)
+    assert len(fit.params) == 0
+    assert_allclose(fit.loglik, -np.sum((Y - 3) ** 2 / 8 + np.log(2 * np.sqrt(2 * np.pi))))
+
+
 def test_a_row_of_no_weight_is_not_there():
     data = DATA.assign(w=[0, 1, 1, 1, 1, 1, 1, 2], g=changed(DATA["g"], 0, "rare"), y=changed(Y, 0, -1))
     fit = sl.fit("poisson", "y ~ g", data, offset="log(x)", freq_weights="w")

@@ -75,6 +75,7 @@ MODELS = {
     "splines": ("poisson", "count ~ bs(x, df=6) + cr(z, df=3, constraints='center')", {"freq_weights": "w"}),
     "censored": ("weibull", "life ~ x", {"censored": "running", "entry": "seen"}),
     "curve": ("normal", "y", {"mu": DECAY}),
+    "moving support": ("gev", "y ~ z", {}),
     "text response": ("bernoulli", "answer ~ x", {}),
 }
 

@@ -59,8 +59,6 @@ class PartitionedFit(Fit):
     def predict(self, data: Any = None, what: str | float = "mean", **inputs: Any) -> Any:
         if data is None and not inputs:
             return lazy.for_fitted_rows(self._fitted, lambda fit, _: fit.predict(None, what))
-        if holds_dask(data, *inputs.values()):
-            return predict(self, data, what, inputs)
         return super().predict(data, what, **inputs)
 
     def predict_interval(

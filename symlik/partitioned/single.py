@@ -39,7 +39,7 @@ def fit(family: Any, response: Any, data: Any, options: Mapping[str, Any]) -> Pa
         except NotFinite as fault:
             _check(partitions)
             raise fault.args[0] from None
-    return PartitionedFit(Fitted(recipe, sample, estimate, None, borrowed=True))
+    return PartitionedFit(Fitted(recipe, sample, estimate, found.table, borrowed=True))
 
 
 def _check(partitions: Partitions) -> None:

@@ -19,6 +19,7 @@ from symlik import limits
 from symlik.errors import DataError
 from symlik.model.incomplete import BOUNDS, bound_rows
 from symlik.model.recipe import Reading, Recipe, Usable, no_rows
+from symlik.model.table import Table
 from symlik.partitioned.blocks import Block
 from symlik.partitioned.tasks import gathered, mapped, reduced
 
@@ -54,6 +55,7 @@ class Survey(NamedTuple):
     dropped: int
     reading: Reading  # of the even sample and the witnesses of the levels
     even: np.ndarray  # which of its rows are the even sample
+    table: Table | None  # of the even sample, for plots
 
 
 def _usable(recipe: Recipe, block: Block) -> Usable:
@@ -158,4 +160,4 @@ def survey(recipe: Recipe, blocks: dict[int, Delayed]) -> Survey:
         expression.require_by_row()
     counts = {place: part.n for place, part in enumerate(parts) if part.n}
     even = np.flatnonzero(first < sum(len(sample.ids) for sample in samples))
-    return Survey(totals, counts, sum(part.dropped for part in parts), reading, even)
+    return Survey(totals, counts, sum(part.dropped for part in parts), reading, even, block.take(even).table())

@@ -11,7 +11,7 @@ from symlik import loader
 from symlik.contract import FamilyCode
 from symlik.errors import BoundaryWarning, DataError, FitError, listed, unknown
 from symlik.families import Family
-from symlik.fitting import fit, read_request
+from symlik.fitting import fit, holds_dask, read_request
 from symlik.infer.hypotheses import Test
 from symlik.infer.nesting import likelihood_ratio
 from symlik.model import checks
@@ -52,7 +52,7 @@ def compare(y: Any, families: Any = None, *, data: Any = None, **options: Any) -
 
     >>> table = compare([0, 1, 0, 7, 2, 0, 9, 1], ["poisson", "negative_binomial"])
     >>> table["delta_aic"].round(1).to_dict()
-    {'negative_binomial': 0.0, 'poisson': 12.3}
+    {'negative_binomial': 0.0, 'poisson': 12.6}
     >>> table.fits["poisson"].params.round(3).to_dict()
     {'mu': 2.5}
     """
@@ -127,6 +127,8 @@ def _responses(catalogue: list[Family], y: Any, data: Any, options: Mapping[str,
     shared, errors = {name: options[name] for name in _OF_THE_ROWS if name in options}, []
     for support in ((-math.inf, math.inf, False), (0, 1, True)):
         try:
+            if holds_dask(y, data, *shared.values()):  # the sample that a fit keeps will do
+                return fit(by_support[support], y, data, **shared)._fitted.likelihood.local.rows
             request = read_request(by_support[support], y, data, shared)
             reading = request.recipe.read(request.table, request.arrays)
         except DataError as error:
@@ -143,7 +145,7 @@ def _responses(catalogue: list[Family], y: Any, data: Any, options: Mapping[str,
 
 def _holds(code: FamilyCode, rows: Rows) -> bool:
     domain, y = code.response, rows["y"]
-    upper = rows.get("upper", y)
+    upper: Any = rows.get("upper", y)
     exact = upper == y
     bounds = np.concatenate([y[~exact], upper[~exact]])
     if any(parameter.period for parameter in code.parameters) and y.min() >= 0:
@@ -155,7 +157,7 @@ def _holds(code: FamilyCode, rows: Rows) -> bool:
 
 def _are_counts(rows: Rows, options: Mapping[str, Any]) -> bool:
     """Whole numbers are counts, unless they look like rounded measurements: lifetimes in days, lengths in miles."""
-    y = rows.get("typical", rows["y"])
+    y: Any = rows.get("typical", rows["y"])
     mean = np.average(y, weights=rows.get("weight"))
     wide = np.average((y - mean) ** 2, weights=rows.get("weight")) > 10 * mean
     return "offset" in options or not (wide and (y.min() >= 10 or "upper" in rows))

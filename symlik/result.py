@@ -130,7 +130,7 @@ class Fit:
         root = fitted.basis.to_user(fitted.model, np.linalg.cholesky(fitted.estimate.covariance()).T)[
             :, fitted.model.order
         ]
-        upper = np.linalg.qr(root * (fitted.slopes if scale == "natural" else 1), mode="r")
+        upper: Any = np.linalg.qr(root * (fitted.slopes if scale == "natural" else 1), mode="r")
         covariance = stats.Covariance.from_cholesky(upper.T * np.sign(np.diag(upper)))
         return stats.multivariate_normal((fitted.values if scale == "natural" else fitted.linked).copy(), covariance)
 
@@ -199,7 +199,7 @@ class Fit:
 
         >>> import symlik as sl
         >>> round(sl.fit("normal", [4.1, 5.2, 6.3, 4.4]).wald_test({"mu": 4}).pvalue, 4)
-        0.1347
+        0.1348
         """
         from symlik.infer.hypotheses import wald_test
 
@@ -285,7 +285,7 @@ class Fit:
         return self._fitted.reading.spread(residuals(self._fitted, self._fitted.likelihood.local, rng))
 
     def simulate(self, size: int | None = None, rng: Any = None) -> np.ndarray:
-        """A new, uncensored response for each row, above its entry; with `size`, that many sets as the rows of a matrix.
+        """A new, uncensored response for each row, above its entry; with `size`, a matrix with that many sets as rows.
 
         >>> import symlik as sl
         >>> sl.fit("poisson", [2, 4, 6, 4]).simulate(10, rng=1).shape

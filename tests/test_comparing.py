@@ -18,7 +18,9 @@ def data():
     rng, n = np.random.default_rng(1), 200
     table = pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(size=n), "g": rng.choice(["u", "v"], n)})
     mean = np.exp(1 + 0.3 * table.x)
-    return table.assign(y=rng.negative_binomial(8, 8 / (8 + mean)), flat=rng.binomial(5, 0.5, n), t=rng.gamma(1.2, mean))
+    return table.assign(
+        y=rng.negative_binomial(8, 8 / (8 + mean)), flat=rng.binomial(5, 0.5, n), t=rng.gamma(1.2, mean)
+    )
 
 
 def test_the_ranking_has_each_fit_s_figures(data):
@@ -42,7 +44,12 @@ def test_failures_and_boundaries_are_shown_with_their_reason(data):
 @pytest.mark.parametrize(
     ("y", "options", "present", "absent"),
     [
-        ([0, 2, 5, 1], {}, {"poisson", "hurdle_poisson"}, {"normal", "binomial", "bernoulli", "zero_truncated_poisson"}),
+        (
+            [0, 2, 5, 1],
+            {},
+            {"poisson", "hurdle_poisson"},
+            {"normal", "binomial", "bernoulli", "zero_truncated_poisson"},
+        ),
         ([98.0, 105.0, 91.0], {}, {"poisson", "zero_truncated_poisson"}, {"gamma"}),
         ([0, 2, 5, 1], {"n": 6}, {"binomial", "beta_binomial"}, {"poisson"}),
         (["no", "yes", "no"], {}, {"bernoulli"}, {"normal"}),

@@ -80,6 +80,17 @@ def test_intervals_for_counts_match_an_enumeration(y):
     assert tuple(fit.predict_interval(what="observation").to_numpy()[0, 1:]) == want
 
 
+def test_a_quantile_may_stick_at_a_mass():
+    rng = np.random.default_rng(5)
+    y = rng.exponential(size=60) * (np.arange(60) >= 18)
+    fit = sl.fit(sl.zero_inflated("exponential"), y)
+    assert fit.predict_interval(what="observation").lower[0] == 0
+    assert fit.predict_interval(what=0.1).loc[0].tolist() == [0, 0, 0]
+    written = fit.confint("max(0, -log(0.72/(1 - pi))/rate)").to_numpy()[0]
+    np.testing.assert_allclose(fit.predict_interval(what=0.28).loc[0], [0, *written], atol=1e-6)
+    assert written[0] == 0 < written[1]
+
+
 def test_a_prediction_at_a_limit_has_a_profile_but_no_wald_interval():
     fit = sl.fit("poisson", "y ~ g", {"y": [1, 2, 3, 0, 0, 0], "g": list("aaabbb")})
     np.testing.assert_allclose(fit.predict_interval({"g": ["b"]}), [[0, 0, CHI / 6]], atol=1e-6)

@@ -101,7 +101,9 @@ def test_a_ratio_has_fieller_s_interval(slope):
     (a, b), v = fit.params.iloc[:2], fit.cov().to_numpy() * 10 / 8 * stats.t.isf(0.025, 8) ** 2
     bounded = b * b > v[1, 1]
     assert bounded == (slope == 1)
-    want = np.sort(np.roots([b * b - v[1, 1], 2 * (a * b - v[0, 1]), a * a - v[0, 0]])) if bounded else [-np.inf, np.inf]
+    want = (
+        np.sort(np.roots([b * b - v[1, 1], 2 * (a * b - v[0, 1]), a * a - v[0, 0]])) if bounded else [-np.inf, np.inf]
+    )
     np.testing.assert_allclose(fit.confint("-mu[Intercept]/mu[x]").to_numpy()[0], want, rtol=1e-5)
 
 

@@ -197,7 +197,8 @@ scale[load]          -0.57  0.17  -1.05  -0.09  -3.29    0.03
 shape                  3.9   2.2    0.8   18.6
 
 The coefficients of scale are on the scale of log(scale).
-95% Wald intervals, from t on 4 degrees of freedom, with se scaled by sqrt(n/(n - p)); confint() gives profile intervals."""
+95% Wald intervals, from t on 4 degrees of freedom, with se scaled by sqrt(n/(n - p)).
+confint() gives profile intervals."""
 
 UGLY = """\
 negative_binomial fit of y: AT A BOUNDARY
@@ -213,4 +214,5 @@ mu[one]                   aliased
 alpha                 0  boundary
 
 The coefficients of mu are on the scale of log(mu).
-95% Wald intervals, from z; confint() gives profile intervals."""
+95% Wald intervals, from z.
+confint() gives profile intervals."""

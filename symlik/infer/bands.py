@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -41,7 +42,7 @@ class Linearised:
         self.used = list(range(k)) if target.parameter is None else [target.parameter]
         self.eta, self.whitened, variances, headings = rows.predictors(theta), [], [], []
         for a in self.used:
-            own = np.zeros(1)  # the variance from the largest factor, which no two predictors share
+            own: Any = np.zeros(1)  # the variance from the largest factor, which no two predictors share
             if model.predictors[a].slots or model.predictors[a].sparse:
                 jacobian = rows.jacobian(theta, a)
                 self.whitened.append((jacobian @ root.T).T)
@@ -128,39 +129,47 @@ def distinct_rows(fitted: Fitted, sweep: Sweep, target: Target) -> tuple[np.ndar
 
 def profiled(profiler: Profiler, rows: Sweep, target: Target, cutoff: float) -> Iterator[list[float]]:
     """The ends of each row's interval in turn, as values of psi. The rows are few."""
-    if target.counted:
+    if target.is_quantile and (target.counted or target.code.masses):
         guesses = wald(profiler.fitted, rows, target, math.sqrt(cutoff))
         for i, guess in enumerate(guesses.T):
             row = rows.subset(np.array([i]))
-            ends = [
-                _count_end(profiler, row, target, cutoff, side, at) for side, at in zip((-1, 1), guess, strict=True)
-            ]
-            yield target.forward(np.array(ends)).tolist()
+            ends = [_by_cdf(profiler, row, target, cutoff, side, at) for side, at in zip((-1, 1), guess, strict=True)]
+            with np.errstate(divide="ignore"):
+                psi = target.forward(np.array(ends))
+            yield psi.tolist()
     else:
         for quantity, psi in _quantities(profiler.fitted, rows, target):
             # An infinite mean says nothing of where the finite ones begin.
             yield profiler.ends(quantity, cutoff) if psi < math.inf else [math.nan, psi]
 
 
-def _count_end(profiler: Profiler, row: Sweep, target: Target, cutoff: float, side: int, guess: float) -> float:
-    """The least count whose cdf reaches the probability: anywhere in the region for the lower end, everywhere for the upper."""
+def _by_cdf(profiler: Profiler, row: Sweep, target: Target, cutoff: float, side: int, guess: float) -> float:
+    """An end for a quantile that sticks at probability masses.
 
-    def reaches(count: float) -> bool:
-        ((quantity, _),) = _quantities(profiler.fitted, row, Tail(target, count))
-        return profiler.ends(quantity, cutoff, [-side])[0] >= 0
+    It is the least value whose cdf reaches the probability: somewhere in the region (lower end) or everywhere in it.
+    """
 
-    low, high = (
-        float(np.ravel(end)[0])
-        for end in functions.support(target.code, row.known, row.predictors(profiler.theta[: row.p]))
-    )
+    def excess(value: float) -> float:
+        ((quantity, _),) = _quantities(profiler.fitted, row, Tail(target, value))
+        return profiler.ends(quantity, cutoff, [-side])[0]
+
+    eta = row.predictors(profiler.theta[: row.p])
+    low, high = (float(np.ravel(end)[0]) for end in functions.support(target.code, row.known, eta))
     if not target.noise and target.what in (0, 1):
         return high if target.what else low
+    if not target.counted:
+        from scipy.optimize import brentq
+
+        first, last = functions.quantile(target.code, np.array([1e-12, 1 - 1e-12]), row.known, eta)
+        if (at_first := excess(first) >= 0) or excess(last) < 0:
+            return low if at_first else high
+        return brentq(lambda value: math.atan(excess(value)), first, last, xtol=1e-12 * (last - first), rtol=1e-7)
     short, count, stride = low - 1, guess if low <= guess < math.inf else low, 1.0
     while high - short > 1:
         count = min(max(count, short + 1), high - 1)
         if count > 2**53:
             return math.inf
-        short, high, onward = (short, count, -stride) if reaches(count) else (count, high, stride)
+        short, high, onward = (short, count, -stride) if excess(count) >= 0 else (count, high, stride)
         count, stride = count + onward if short < count + onward < high else (short + high) // 2, 2 * stride
     return high
 

@@ -21,7 +21,7 @@ def residuals(fitted: Fitted, sweep: Sweep, rng: Any) -> np.ndarray:
     from scipy.special import ndtri
 
     law, y = bound(fitted, sweep), sweep.rows["y"]
-    upper = sweep.rows.get("upper", y)
+    upper: Any = sweep.rows.get("upper", y)
     lower = np.where(upper == y, y - 1, y) if fitted.model.code.response.discrete else y
     below, above, masses = law.cdf(lower), law.sf(lower), fitted.model.code.masses
     if masses:

@@ -74,7 +74,7 @@ def _score_products(part: Sweep, theta: np.ndarray) -> Any:
 
 def _summed(likelihood: Likelihood, triangle: Any, theta: np.ndarray) -> np.ndarray:
     """The sum of J' W J, where triangle(part, theta) gives each row's W."""
-    unused = [0.0] * (1 + len(likelihood.model.predictors))
+    unused: list[Any] = [0.0] * (1 + len(likelihood.model.predictors))
     sums = likelihood.each(lambda part: part.weighted(theta, [*unused, *triangle(part, theta)]))
     return likelihood.curvature(np.sum(sums, axis=0))
 

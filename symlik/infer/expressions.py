@@ -90,7 +90,9 @@ def _image(
         return math.nan, math.nan
     size = min(abs(value) for value in (low, high, estimate, 1e300) if value) if low or high else 1.0
     ends = np.arcsinh(np.clip([low, high], -1e150 * min(size, 1e150), 1e150 * min(size, 1e150)) / size)
-    grid = np.union1d(size * np.sinh(np.linspace(*ends, 2001))[1:-1], np.clip([low, high, estimate, 0], low, high))
+    grid = np.union1d(
+        size * np.sinh(np.linspace(ends[0], ends[1], 2001))[1:-1], np.clip([low, high, estimate, 0], low, high)
+    )
     return -_greatest(lambda u: -function(u), grid), _greatest(function, grid)
 
 

@@ -26,7 +26,8 @@ class Test(NamedTuple):
     reference: str
 
     def __repr__(self) -> str:
-        return f"Test(statistic={self.statistic:.5g}, df={self.df}, pvalue={self.pvalue:.4g}, reference={self.reference!r})"
+        figures = f"statistic={self.statistic:.5g}, df={self.df}, pvalue={self.pvalue:.4g}"
+        return f"Test({figures}, reference={self.reference!r})"
 
 
 def _null(fitted: Fitted, null: Hypothesis) -> tuple[list[Quantity], list[float]]:

@@ -113,7 +113,7 @@ def numbers(name: str, values: Any) -> np.ndarray:
 
 
 def drops(profiler: Profiler, quantities: list[Quantity], given: list[np.ndarray]) -> np.ndarray:
-    """The fall in log-likelihood at values that broadcast together. Each is reached from its neighbour nearer the top."""
+    """The fall in log-likelihood at values that broadcast together. Each starts from its inner neighbour."""
     try:
         grids = np.broadcast_arrays(*given)
     except ValueError:
@@ -167,7 +167,7 @@ def profile_table(fitted: Fitted, name: str, values: Iterable[float] | None, poi
         if low < centre < high and points > 2:
             grid[1 + np.argmin(abs(grid[1:-1] - centre))] = centre
         values = np.unique([quantity.report(psi) for psi in grid])
-    values = numbers(name, values if np.ndim(values) or not isinstance(values, Iterable) else list(values)).ravel()
+    values = numbers(name, list(values) if isinstance(values, Iterable) else values).ravel()
     drop, (estimate, se) = drops(profiler, [quantity], [values]), _estimate_and_se(fitted, quantity)
     with np.errstate(all="ignore"):
         return {

@@ -43,7 +43,7 @@ class _Expected(NamedTuple):
 
 
 class _Edge(NamedTuple):
-    index: int  # of a stored coefficient
+    stored: int  # the coefficient's index
     side: int
     alone: bool  # no other coefficient loses its meaning there
 
@@ -92,7 +92,10 @@ def _require_same_rows(smaller: Fitted, larger: Fitted) -> None:
         )
     first, second = smaller.reading, larger.reading
     moved = first.total == second.total and not np.array_equal(first.kept, second.kept)  # type: ignore[arg-type]
-    if moved or smaller.likelihood.each(_digest) != larger.likelihood.each(_digest):
+    digests = [each.likelihood.each(_digest) for each in (smaller, larger)]
+    if len(digests[0]) != len(digests[1]):
+        raise DataError("The fits' rows are partitioned differently, so they cannot be matched. Fit both to one frame.")
+    if moved or digests[0] != digests[1]:
         raise DataError("The fits are on different rows: their responses, weights or censoring differ.")
 
 
@@ -124,14 +127,14 @@ def _mixture(smaller: Fitted, larger: Fitted) -> list[float]:
     if len(edges) != 2:  # with three or more, the even mixture is an upper bound (Kodde and Palm, 1986)
         return [0.5, 0.5] if edges else [1.0]
     information = covariance.score_products(estimate.likelihood, theta)
-    scale, pair = np.sqrt(np.diag(information)) + 1e-300, [edge.index for edge in edges]
+    scale, pair = np.sqrt(np.diag(information)) + 1e-300, [edge.stored for edge in edges]
     (a, b), (_, c) = np.linalg.pinv(information / scale / scale[:, None], hermitian=True)[np.ix_(pair, pair)]
     both = 0.25 + math.asin(np.clip(edges[0].side * edges[1].side * b / math.sqrt(a * c), -1, 1)) / (2 * math.pi)
     return [0.5 - both, 0.5, both]
 
 
 def _name(model: Model, edge: _Edge) -> str:
-    return model.names_at(np.arange(model.p) == edge.index)[0]
+    return model.names_at(np.arange(model.p) == edge.stored)[0]
 
 
 def _warn_irregular() -> None:

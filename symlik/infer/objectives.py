@@ -10,7 +10,7 @@ from symlik.numerics import arrow
 
 
 class Widened(Objective):
-    """An objective with fewer leading diagonal entries, or with one more coefficient that is a standard normal score."""
+    """An objective with fewer leading diagonal entries, or one more coefficient: a standard normal score."""
 
     def __init__(self, inner: Objective, d: int, extra: int) -> None:
         self.inner, self.p, self.d, self.count = inner, inner.p + extra, d, inner.count
@@ -29,7 +29,7 @@ class Widened(Objective):
 
 
 class Penalised(Objective):
-    """An objective plus ((psi - centre)/tau)^2 / 2 for each quantity. `known` is its last point and the inner sums there."""
+    """An objective plus ((psi - centre)/tau)^2 / 2 for each quantity. `known` holds the latest inner sums."""
 
     def __init__(self, inner: Objective, quantities: Sequence[Quantity], centres: np.ndarray, tau: np.ndarray):
         self.inner, self.p, self.d, self.count = inner, inner.p, inner.d, inner.count

@@ -46,7 +46,6 @@ def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Readi
             f"predict(data, {absent[0].partition(' ')[0]}=...)."
         )
     reading = recipe.read(table, {wanted[name]: value for name, value in named.items()}, observed=False)
-    checks.check_designs(reading.rows, reading.kept)
     rows = reading.rows | {"y": np.array(0.0)}
     return reading, Sweep(reading.model, fitted.basis, rows, reading.n)
 
@@ -59,6 +58,8 @@ def _keyword(key: str) -> str:
 def predictors_of(fitted: Fitted, sweep: Sweep, kept: np.ndarray | None = None) -> list[np.ndarray]:
     """The predictors at the estimate, which must all stand for possible parameters."""
     eta = sweep.predictors(fitted.estimate.theta)
+    if not all(math.isfinite(values.sum()) for values in eta):  # far cheaper than looking through the designs
+        checks.check_designs(sweep.rows, kept)
     for values, parameter, predictor in zip(eta, fitted.model.code.parameters, fitted.model.predictors, strict=True):
         reach = parameter.predictors
         if values.ndim and (predictor.curve or reach.low > -math.inf or reach.high < math.inf):

@@ -111,7 +111,7 @@ class Profiler:
 
     @cached_property
     def _fresh(self) -> list[np.ndarray]:
-        """Ordinary points, such as a fit starts from. A search that sets out from a limit's plateau tends to stay there."""
+        """Ordinary points, such as a fit starts from. A search from a limit's plateau tends to stay there."""
         estimate, model = self.fitted.estimate, self.fitted.model
         base, likelihood = np.zeros(model.p), estimate.likelihood
         for indices, predictor in zip(model.indices, model.predictors, strict=True):
@@ -239,7 +239,7 @@ class Profiler:
         ]
 
     def _foothold(self, quantity: Quantity, side: int, cutoff: float) -> Point | None:
-        """For an estimate at a limit, a point inside the interval that is no further out on the plateau than need be."""
+        """For an estimate at a limit, a point inside the interval, as little far out on the plateau as may be."""
         if not self._fresh:
             return None
         psi, point = quantity.derivatives(self._fresh[0])[0], None

@@ -1,7 +1,9 @@
 """Functions of the coefficients that an interval can be asked for, each on a scale where it is roughly linear."""
 
 import math
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from symlik.errors import DataError, unknown
 from symlik.infer.fitted import Fitted
 from symlik.model.structure import Model
 
+_BARE_PI = re.compile(r"(`[^`]*`|\[.*?\])|(?<![\w.])pi(?![\w.\[])")  # or else a quoted name or a bracket, to skip
 _FAR = 40.0  # units of a link scale that stand for the end of a domain
 
 
@@ -176,7 +179,10 @@ def parsed(fitted: Fitted, text: str) -> Arithmetic:
     if not isinstance(text, str):
         raise DataError(f"A coefficient or an expression is given as text, but got {text!r}.")
     try:
-        arithmetic = parse(text)
+        # Zero-inflated families have a parameter named pi, and it comes before the constant.
+        arithmetic = replace(
+            parse(_BARE_PI.sub(lambda found: found[1] or "`pi`", text) if "pi" in fitted.places else text), text=text
+        )
     except DataError:
         if get_close_matches(text, model.names, cutoff=0.9) or not set(text) & set("+-*/^("):
             raise unknown("coefficient", text, model.names) from None
@@ -221,7 +227,8 @@ def of_arithmetic(fitted: Fitted, arithmetic: Arithmetic) -> Quantity:
     if not np.isfinite(value):
         raise DataError(f"{text} is {value} at the estimates.")
     # On an asinh scale, a ratio that runs off or collapses does so at an even pace.
-    size = (min(abs(value), 1.0) if at_limit else abs(value) + 100 * float(abs(gradient) @ se)) or 1.0
+    magnitude = abs(float(value))
+    size = (min(magnitude, 1.0) if at_limit else magnitude + 100 * float(abs(gradient) @ se)) or 1.0
 
     def derivatives(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         point = weights @ theta[support]

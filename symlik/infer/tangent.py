@@ -54,7 +54,7 @@ def _solve(matrix: int, p: int, d: int, lapack: int, vectors: int, count: int, s
 
 
 class Tangent:
-    """Follows profiles from the maximum `theta`. Coefficients that are `held` stay put while they press on their limit."""
+    """Follows profiles from the maximum `theta`. `held` coefficients stay put while they press on their limit."""
 
     def __init__(
         self,

@@ -120,14 +120,14 @@ class Target:
 
 
 class Tail(Target):
-    """How far a count's cdf exceeds a quantile's probability, in normal scores. Unlike the quantile, it is smooth."""
+    """How far the cdf at a value exceeds a quantile's probability, in normal scores. Unlike the quantile, it is smooth."""
 
-    def __init__(self, quantile: Target, count: float) -> None:
+    def __init__(self, quantile: Target, at: float) -> None:
         vars(self).update(vars(quantile))
-        self.count, self.counted, self.unit = count, False, 1.0
+        self.at, self.counted, self.unit = at, False, 1.0
 
     def psi(self, known: list[Any], points: Any) -> np.ndarray:
         eta = list(points[: len(self.code.parameters)])
-        below, above = (tail(self.code, self.count, known, eta) for tail in (functions.cdf, functions.sf))
+        below, above = (tail(self.code, self.at, known, eta) for tail in (functions.cdf, functions.sf))
         score = np.where(below < above, 1, -1) * ndtri(np.maximum(np.minimum(below, above), 1e-300))
         return score - (points[-1] if self.noise else ndtri(float(self.what)))

@@ -21,7 +21,7 @@ def pyplot() -> Any:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            'Pictures need matplotlib. Install it, or symlik with its extra: pip install ".[plot]" in the source folder.'
+            'Pictures need matplotlib. Install it, or run pip install ".[plot]" in the source folder of symlik.'
         ) from error
     return pyplot
 

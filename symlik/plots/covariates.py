@@ -21,7 +21,7 @@ class Covariates:
         if self._table is not None:
             self._table = self._table if fitted.reading.kept is None else self._table.take(fitted.reading.kept)
             self.used = recipe.columns(self._table, observed=False)
-            found = (name for design in recipe.designs.values() for name in design.columns(self._table))  # type: ignore[arg-type]
+            found = (name for design in recipe.designs.values() for name in design.columns(self._table))
             self.explanatory = list(dict.fromkeys(found))
         labels = [label for design in recipe.designs.values() for label in getattr(design, "levels", ())]
         self.factors = [

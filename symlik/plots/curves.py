@@ -154,7 +154,7 @@ def _draw_band(ax: Any, grid: np.ndarray, band: np.ndarray, colour: str) -> None
 def _draw_rows(ax: Any, fitted: Fitted, x: np.ndarray, which: np.ndarray, colour: str, totals: Any) -> None:
     local = fitted.likelihood.local
     rows, which = local.rows, np.intersect1d(which, canvas.some(local.n), assume_unique=True)
-    y = rows.get("typical", rows["y"])[which] / (1 if totals is None else totals[which])
+    y = rows["typical" if "typical" in rows else "y"][which] / (1 if totals is None else totals[which])
     weights = rows["weight"][which] / rows["weight"].mean() if "weight" in rows else np.ones(len(which))
     kinds = kinds_of(rows) if fitted.model.kinds else {"exact": np.ones(local.n, dtype=bool)}
     for kind, marker in _MARKERS.items():

@@ -68,7 +68,7 @@ def survival(fit: "Fit", by: str | None = None, ax: Any = None) -> Any:
     fitted = canvas.fitted_of(fit)
     columns, local, code = Covariates(fitted), fitted.likelihood.local, fitted.model.code
     ax, by = canvas.axes(ax), by or columns.only_factor()
-    y = local.rows.get("typical", local.rows["y"])
+    y: Any = local.rows.get("typical", local.rows["y"])
     start = 0.0 if code.response.low == 0 and y.min() < 0.3 * y.max() else y.min() - 0.05 * np.ptp(y)
     entry = float(np.min(local.rows.get("entry", -np.inf)))
     start, end = entry if entry > -np.inf else start, y.max()

@@ -94,10 +94,9 @@ class Summary:
             f"log-likelihood {fitted.estimate.loglik:.2f}, AIC {aic:.2f}, BIC {bic:.2f}",
         ]
         self._notes = _readings(fitted)
-        calibrated = f"t on {df:g} degrees of freedom, with se scaled by sqrt(n/(n - p))"
-        self._notes.append(
-            f"95% Wald intervals, from {calibrated if df < math.inf else 'z'}; confint() gives profile intervals."
-        )
+        calibrated = f"t on {df:,.10g} degrees of freedom, with se scaled by sqrt(n/(n - p))"
+        self._notes.append(f"95% Wald intervals, from {calibrated if df < math.inf else 'z'}.")
+        self._notes.append("confint() gives profile intervals.")
         self._flags = np.where(fitted.aliased, "aliased", np.where(fitted.boundary, "boundary", ""))
 
     def _cells(self) -> list[list[str]]:

@@ -98,6 +98,20 @@ def test_a_curved_ridge_is_followed_to_its_limit(rng):
     assert fit.loglik == pytest.approx(sl.fit("gumbel", -y).loglik, abs=2e-3)
 
 
+def test_every_partner_in_a_limit_is_named(rng):
+    """Johnson's SU becomes a shifted lognormal as sigma and skew run off together, and skew has no unit to go by."""
+    named = 0
+    for _ in range(8):
+        y = rng.lognormal(0, 0.5, 80)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", sl.BoundaryWarning)
+            fit = sl.fit("johnson_su", y)
+        assert fit.boundary in ((), ("sigma", "skew"))
+        assert (fit.se.dropna() < 1e3).all()
+        named += bool(fit.boundary)
+    assert named >= 3
+
+
 def test_a_skew_normal_whose_maximum_is_at_infinity(rng):
     y = rng.exponential(size=25)
     fit = at_limit({"alpha": INF}, "skew_normal", y)

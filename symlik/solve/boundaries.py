@@ -6,6 +6,7 @@ from symlik.errors import FitError, listed
 from symlik.model.plan import VALUE
 from symlik.model.structure import as_slice
 from symlik.model.sweep import Sweep
+from symlik.numerics import arrow
 from symlik.solve.estimate import Estimate
 
 
@@ -80,10 +81,15 @@ def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
     """The constants that have no say at a limit, as a count's mean has none where every zero is a structural one."""
     likelihood, model = estimate.likelihood, estimate.likelihood.model
     constants = [span.start for span, each in zip(model.dense_ranges, model.predictors, strict=True) if each.constant]
-    if np.count_nonzero(estimate.limits) < 2:
-        return []
     least, idle = -estimate.loglik - estimate.tally.sums[-1], np.zeros(model.p, dtype=bool)
-    for j in (j for j in constants if estimate.limits[j]):
-        points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in (start[j], 0.0))
-        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 for point in points)
+    own, units = arrow.diagonal(estimate.factor, model.p, model.d), likelihood.basis.units
+    for j in constants:
+        if estimate.limits[j] and np.count_nonzero(estimate.limits) > 1:
+            values = start[j], 0.0
+        elif not estimate.limits[j] and 0 < own[j] * units[j] < 1e-2 * estimate.grain**0.5:
+            values = estimate.theta[j] - 2, estimate.theta[j] + 2
+        else:
+            continue
+        points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in values)
+        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 * estimate.grain for point in points)
     return model.names_at(idle)

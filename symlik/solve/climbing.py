@@ -75,7 +75,12 @@ def _explore(stage: Likelihood, attempts: list[Attempt], wanted: int, weight: fl
         plain = attempts[0].settings._replace(held=stage.basis.aliased.astype(np.int64), patience=100)
         starts = scatter.around(stage, [attempt.start for attempt in attempts], searches, plain.units)
         further = attempts[len(runs) :] + [Attempt(start, plain) for start in starts]
-        runs += [(_run(stage, attempt, weight, last), attempt) for attempt in further]
+        usual = min((search for search in searches if search.status == CONVERGED), key=rank, default=None)
+        for attempt in further:
+            search = _run(stage, attempt, weight, last)
+            higher = usual and search.status == CONVERGED and search.value < usual.value - 1e-2
+            if not (usual and higher and scatter.is_fluke(stage.local, search, usual)):
+                runs.append((search, attempt))
     return runs
 
 

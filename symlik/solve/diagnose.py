@@ -8,6 +8,8 @@ from symlik.model.likelihood import Likelihood
 from symlik.model.plan import EXACT, VALUE
 from symlik.model.structure import Model, unit_free
 from symlik.model.sweep import Sweep
+from symlik.numerics import arrow
+from symlik.numerics.memory import address_of
 from symlik.solve.boundaries import mark_limits, net
 from symlik.solve.estimate import Estimate
 from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, INFEASIBLE, LIMIT, RISING, UNBOUNDED
@@ -55,6 +57,23 @@ def is_spike(likelihood: Likelihood, search: Search, settled: bool = True) -> bo
     return search.status in (UNBOUNDED, INFEASIBLE) or bool(
         touching(likelihood, search.theta, search.status if settled else LIMIT)
     )
+
+
+def is_mirage(likelihood: Likelihood, search: Search) -> bool:
+    """Whether a hard-won maximum is an artefact of rounding: a standard error away, the likelihood has not fallen."""
+    model, p, d = likelihood.model, search.p, search.d
+    if search.state["pivot"] > 1e-6 and search.state["iterations"] <= 50:
+        return False
+    root = np.empty((p - d, p))
+    arrow.inverse_root.call(address_of(search.factor), p, d, address_of(root))
+    root[:, search.resting] = 0
+    for span, predictor in zip(model.dense_ranges, model.predictors, strict=True):
+        if predictor.constant:
+            own = root[:, span.start]
+            move = own @ root / np.linalg.norm(own)  # the quadratic model foresees a rise of 1/2
+            if all(likelihood.sums(search.theta + way * move, VALUE)[0] < search.value + 0.01 for way in (1, -1)):
+                return True
+    return False
 
 
 def is_exact(likelihood: Likelihood, spike: Search, other: Search) -> bool:

@@ -42,9 +42,11 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
     searches = _searches(likelihood, base, given, settings, tally)
     if not searches:
         raise NotFinite(FitError(diagnose.no_start(model, bool(start))))
+    ordinary = searches[0].start
     if start and not settings.curved and not any(search.status == CONVERGED for search in searches):
         # The user's start may lie on a plateau, or on the way to a spike.
-        searches += _searches(likelihood, np.zeros(model.p), {}, settings, tally)
+        automatic = _searches(likelihood, np.zeros(model.p), {}, settings, tally)
+        searches, ordinary = searches + automatic, automatic[0].start if automatic else ordinary
     best = min(searches, key=rank) if len(searches) > 1 else searches[0]
     plain = len(searches) == 1 or all(search.succeeded for search in searches)
     if best.state["pivot"] < _SINGULAR and best.status in (CONVERGED, FLAT) and not settings.curved:
@@ -56,7 +58,7 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
             assert isinstance(barred, Likelihood)
             return diagnose.at_edge(Estimate(barred, search, settings, tally), likelihood, search.start)
     if best.status != CONVERGED or best.state["iterations"] > 50 or not plain:
-        best = _best_of(likelihood, searches, settings, tally.weight)
+        best = _best_of(likelihood, searches, ordinary, settings, tally.weight)
     return diagnose.explained(Estimate(likelihood, best, settings, tally), best.start)
 
 
@@ -85,7 +87,9 @@ def _searches(
     return []
 
 
-def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings, weight: float) -> Search:
+def _best_of(
+    likelihood: Likelihood, searches: list[Search], ordinary: np.ndarray, settings: Settings, weight: float
+) -> Search:
     """The best optimum. A spike of unbounded likelihood gives way to any; a merely failed search does not."""
     for search in searches:
         diagnose.doubt(likelihood.model, search)
@@ -96,26 +100,29 @@ def _best_of(likelihood: Likelihood, searches: list[Search], settings: Settings,
         # A search that gave up on a ridge may be a little short of its top.
         if sound and (search.succeeded or search.value > min(map(rank, sound)) + 0.5):
             continue
-        if search.status == CONVERGED:
-            sound.append(search)
-        elif not diagnose.is_spike(likelihood, search, settled=False):
-            if search.status != LIMIT and len(walked) < 4 and all(abs(search.value - value) > 1e-2 for value in walked):
+        if search.status != CONVERGED:
+            repeat = len(walked) == 4 or any(abs(search.value - value) < 1e-2 for value in walked)
+            if (repeat and search.status != LIMIT) or diagnose.is_spike(likelihood, search, settled=False):
+                continue
+            if search.status != LIMIT or ridges.is_joint(likelihood.model, search, settings):
                 walked.append(search.value)
                 ordered[place] = search = ridges.followed(likelihood, search, settings, weight)
                 diagnose.doubt(likelihood.model, search)
-            elif search.status != LIMIT:
-                continue
-            if not diagnose.is_spike(likelihood, search):
-                sound.append(search)
+                if search.status != CONVERGED and diagnose.is_spike(likelihood, search):
+                    continue
+        if search.status == CONVERGED and not settings.curved and diagnose.is_mirage(likelihood, search):
+            search.status = FLAT
+        else:
+            sound.append(search)
     best = min(sound, key=rank, default=ordered[0])
     if best.value < ordered[0].value + 1e-2:
         return best
     if ordered[0].status == UNBOUNDED and diagnose.is_exact(likelihood, ordered[0], best):
         return ordered[0]
-    # But not to a freak: a maximum that does worse than the fit with the shapes left at their starts.
+    # But not to a freak: a maximum that does worse than the fit with the shapes left at their `ordinary` start.
     held = settings.held.copy()
     held[scatter.shapes(likelihood.model, 2)] = HELD
-    plain = descend(likelihood, searches[0].start, settings._replace(held=held), weight)
+    plain = descend(likelihood, ordinary, settings._replace(held=held), weight)
     return ordered[0] if plain.status == CONVERGED and plain.value < best.value - 1e-2 else best
 
 

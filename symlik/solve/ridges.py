@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symlik.model.likelihood import Likelihood
+from symlik.model.structure import Model
 from symlik.solve.newton import CONVERGED, EXHAUSTED, FREE, HELD, LIMIT, RISING, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend
 
@@ -113,6 +114,16 @@ def _leads(likelihood: Likelihood, settings: Settings, start: np.ndarray, end: n
     return [int(j) for j in np.argsort(-ran)[:3] if ran[j] > 0.1]
 
 
+def is_joint(model: Model, search: Search, settings: Settings) -> bool:
+    """Whether a limit may involve more coefficients than were seen to drift, which a walk along it would show."""
+    drifting = search.drift != 0
+    pairs = zip(model.indices, model.predictors, strict=True)
+    if all(predictor.linear for indices, predictor in pairs if drifting[list(indices)].any()):
+        return not (model.kinds or model.code.response.discrete)  # those have separation, which has its own diagnosis
+    tied = search.state["pivot"] < 1e-6 or bool(search.state["parked"]) or not settings.units[drifting].all()
+    return tied and model.p > 1
+
+
 def followed(likelihood: Likelihood, search: Search, settings: Settings, rows: float) -> Search:
     """A search that has reached what this one was heading for, with its verdict; or else a more patient one."""
     for lead in _leads(likelihood, settings, search.start, search.theta):
@@ -122,7 +133,7 @@ def followed(likelihood: Likelihood, search: Search, settings: Settings, rows: f
         if walk.points and walk.points[-1].time < 2 * _WINDOW:
             walk.go(-1)
         verdict = _verdict(likelihood, walk, settings, rows) if len(walk.points) > 2 else None
-        if verdict is not None and verdict.value < search.value + _NEARLY:
+        if verdict is not None and verdict.value < search.value + _NEARLY and verdict.succeeded >= search.succeeded:
             verdict.state["iterations"] = search.state["iterations"] + len(walk.points)
             verdict.start = search.start
             return verdict

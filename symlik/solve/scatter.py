@@ -9,6 +9,7 @@ from symlik.model.structure import Model, as_slice
 from symlik.model.sweep import Sweep
 from symlik.solve.newton import CONVERGED, FREE, HELD, INFEASIBLE, UNBOUNDED
 from symlik.solve.search import Search, Settings, descend
+from symlik.solve.step import SLOW
 
 _DRAWS = 32  # starts in a round
 _ROUNDS = 12
@@ -51,17 +52,31 @@ def _columns(sample: Sweep, a: int) -> list[np.ndarray]:
 
 
 def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
-    """Whether the starts led to different ends, or there are few rows for a likelihood that need not be concave."""
+    """Whether the starts led to different ends, or few rows or a slow search meet a likelihood that is not concave."""
     model, first = sample.model, searches[0]
+    if model.code.parameters[0].part != (0, 1):  # a mixture
+        return True
     if len(searches) > 1 and any(abs(search.value - first.value) > 1e-2 for search in searches[1:]):
         return model.p > 2
-    if sample.count >= _SPARSE * model.p or first.status == INFEASIBLE:
+    sparse = sample.count < _SPARSE * model.p
+    if not (sparse or first.state["passes"] > SLOW) or first.status == INFEASIBLE:
         return False
     free = [a for a, predictor in enumerate(model.predictors) if predictor.names]
-    if len(free) > 2 or len(free) < 2:
-        return len(free) > 2 and model.p > 3
+    if len(free) != 2:
+        return sparse and len(free) > 2 and model.p > 3
     bends = [1 + len(model.predictors) + a * (a + 3) // 2 for a in free if model.predictors[a].linear]
-    return bool(bends) and bool(first.status != CONVERGED or sample.terms(first.theta)[bends].min() < 0)
+    if first.status != CONVERGED:
+        return sparse and bool(bends)
+    return bool(bends) and bool(sample.terms(first.theta)[bends].min() < 0)
+
+
+def is_fluke(sample: Sweep, found: Search, usual: Search) -> bool:
+    """Whether a maximum owes its height to a far narrower peak, on no more rows than there are coefficients."""
+    k = len(sample.model.predictors)
+    bends = [1 + k + a * (a + 3) // 2 for a in range(k)]
+    narrow, wide = (abs(sample.terms(search.theta)[bends]) for search in (found, usual))
+    sharper = narrow.sum(axis=1) > 100 * wide.sum(axis=1)
+    return bool((narrow[sharper].sum(axis=1) ** 2 < sample.p * (narrow[sharper] ** 2).sum(axis=1)).any())
 
 
 def _count(stage: Likelihood) -> int:
@@ -102,6 +117,7 @@ def across(likelihood: Likelihood, search: Search, settings: Settings, rows: flo
             aside = descend(likelihood, start, settings._replace(held=held), rows)
             if aside.status == CONVERGED:
                 found.append(descend(likelihood, aside.theta, settings, rows))
+                found[-1].start = search.start
     return found
 
 

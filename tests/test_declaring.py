@@ -111,6 +111,7 @@ def test_a_refusal_gives_its_cause(signature, density, cause):
         ),
         ("y: Positive, a: Positive", "a**200*y**199*exp(-a*y)/factorial(199)"),
         ("y: Positive, a: Positive", "10**6*a*(1 + a*y)**(-10**6 - 1)"),
+        ("y: Positive, a: Positive", "Piecewise((exp(-y/a**20)/a**20/(1 - exp(-1/a**20)), y < 1))"),
         ("y: Count, r: Positive", "r*beta(y + 1, r + 1)"),
     ],
 )

@@ -13,7 +13,7 @@ from symlik import limits
 from symlik.declare.domains import Interval
 from symlik.derive.declaration import Declaration
 from symlik.derive.evaluation import Point, evaluate
-from symlik.derive.mass import Density, Mass, mass
+from symlik.derive.mass import Density, Mass, mass, spoilt
 from symlik.derive.reading import require_bounded
 from symlik.errors import DeclarationError, listed
 
@@ -116,6 +116,8 @@ def _require_unit_mass(density: Density) -> list[Mass]:
         if error <= _TOLERANCE + found.doubt and found.doubt < 100 * _TOLERANCE:
             sound.append(found)
         elif found.total > 0 and error > _TOLERANCE + 100 * found.doubt:
+            if spoilt(density, found):
+                continue
             advice = (
                 "It does at other values, so narrow the domains." if sound else "Check its constant and the domains."
             )

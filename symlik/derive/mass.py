@@ -86,6 +86,20 @@ def mass(density: Density, point: Point, up_to: float = math.inf) -> Mass:
         return found
 
 
+def spoilt(density: Density, found: Mass) -> bool:
+    """Whether the formula as written has lost its digits at this point, so that the mass found says nothing of it."""
+    if not math.isfinite(found.total):
+        return False
+    formula, y = density.declaration.density, density.declaration.y
+    for node in found.nodes[np.searchsorted(np.cumsum(found.masses), found.total * _SHARES)]:
+        point = {**found.point, y: node}
+        if all(abs(evaluate(call.exp, point)) < 1e15 for call in formula.atoms(sympy.exp)):  # or mpmath would stall
+            precise = formula.xreplace({symbol: sympy.Float(value, 60) for symbol, value in point.items()}).evalf(60)
+            if precise.is_Number and not abs(np.exp(density.log(found.point, node)) - precise) <= 1e-8 * abs(precise):
+                return True
+    return False
+
+
 Piece = tuple[np.ndarray, np.ndarray, float]  # nodes, masses, doubt
 
 

@@ -31,6 +31,7 @@ _BINDING = threading.RLock()
 
 def seen_within(whole: FamilyCode, window: Interval) -> FamilyCode:
     """The family, given that its response lies in a closed interval."""
+    absent: dict[str, Any] = dict.fromkeys(_CLOSED_FORMS + _SUMMARIES)
     return replace(
         whole,
         response=window,
@@ -39,7 +40,7 @@ def seen_within(whole: FamilyCode, window: Interval) -> FamilyCode:
         masses=tuple(value for value in whole.masses if window.low <= value <= window.high),
         nll=_Conditioned(whole.nll, whole, window),
         density=_Conditioned(whole.density, whole, window),
-        **dict[str, Any].fromkeys(_CLOSED_FORMS + _SUMMARIES),
+        **absent,
     )
 
 
@@ -76,7 +77,7 @@ class _Bound(Routine):
                 if y[i * (flags & 1)] < low or y[i * (flags & 1)] > high:
                     nll[i] = math.inf
 
-        self._native = numba.cfunc("void(int64, int64)")(bound)
+        self._native: Any = numba.cfunc("void(int64, int64)")(bound)
         self.address = self._native.address
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(self.address)
 

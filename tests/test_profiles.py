@@ -107,6 +107,18 @@ def test_a_ratio_has_fieller_s_interval(slope):
     np.testing.assert_allclose(fit.confint("-mu[Intercept]/mu[x]").to_numpy()[0], want, rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["profile", "wald"])
+def test_a_ratio_does_not_depend_on_the_covariate_s_origin(method):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 50)
+    y = rng.random(50) < 1 / (1 + np.exp(5 - x))
+    near, far = (
+        sl.fit("bernoulli", "y ~ x", {"x": x + origin, "y": y}).confint("-p[Intercept]/p[x]", method=method) - origin
+        for origin in (0, 2_460_000)
+    )
+    np.testing.assert_allclose(far, near, atol=1e-5)
+
+
 def test_a_return_level_matches_a_refit_in_that_parameter():
     y = stats.genextreme.rvs(-0.05, 10, 2, size=40, random_state=3)
     fit, reduced = sl.fit("gev", y), -math.log(0.99)

@@ -193,6 +193,20 @@ def parsed(fitted: Fitted, text: str) -> Arithmetic:
     return arithmetic
 
 
+def _axes(fitted: Fitted, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Directions in which to difference a function of some of the user's coefficients, a standard error long.
+
+    Their own axes will not do: the intercept and slope of a line in Julian dates are correlated to twelve digits.
+    Gives the working coefficients involved, the user's moves along each direction, and the map from those to it.
+    """
+    support, (root, leading) = np.flatnonzero(weights.any(axis=0)), fitted.estimate.root
+    variances = np.square(root[:, support]).sum(axis=0) + np.pad(leading, (0, fitted.model.p - len(leading)))[support]
+    size = np.maximum(fitted.basis.units, abs(fitted.estimate.theta))[support]
+    scale = np.maximum(np.where(variances > 0, np.sqrt(variances), size + (size == 0)), 1e-8 * size)
+    orthonormal, triangle = np.linalg.qr((weights[:, support] * scale).T)
+    return support, triangle.T, orthonormal.T / scale
+
+
 def of_arithmetic(fitted: Fitted, arithmetic: Arithmetic) -> Quantity:
     model, theta, text = fitted.model, fitted.estimate.theta, arithmetic.text
     places = [fitted.places[name] for name in arithmetic.names]
@@ -216,25 +230,31 @@ def of_arithmetic(fitted: Fitted, arithmetic: Arithmetic) -> Quantity:
         return quantity._replace(
             uses=arithmetic.names, limit=limit, unit=float(abs(slopes) @ fitted.basis.units[indices])
         )
-    support = np.flatnonzero(weights.any(axis=0))
+    support, axes, back = _axes(fitted, weights)
     weights, centre = weights[:, support], fitted.linked[places]
-    units, se = fitted.basis.units[indices], fitted.linked_se[places]
-    steps = np.maximum(
-        1e-2 * np.fmin(se, np.where(units > 0, units / 10, np.maximum(abs(centre), se / 10) / 10)), 1e-10 * abs(centre)
-    )
-    steps = np.where(steps > 0, steps, 1e-3 * np.where(units > 0, units, abs(centre) + (centre == 0)))
-    value, gradient, _ = differences(evaluated, weights @ theta[support], steps)
+    units, se = fitted.basis.units[indices] * [bool(owner) for owner in owners], fitted.linked_se[places]
+    # How far each coefficient may move in a difference: a small share of both its standard error and its size.
+    most = 1e-2 * np.fmin(se, np.where(units > 0, units, np.maximum(abs(centre), se / 10)) / 10)
+    most = np.maximum(most, 1e-10 * abs(centre))
+    most = np.where(most > 0, most, 1e-3 * np.where(units > 0, units, abs(centre) + (centre == 0)))
+
+    def around(function: Callable[[np.ndarray], np.ndarray], theta: np.ndarray) -> tuple[np.ndarray, ...]:
+        point = weights @ theta[support]
+        growth = np.where(units > 0, 1, np.maximum(1, 1e-4 * abs(point - centre) / most))  # for a point far out
+        with np.errstate(divide="ignore"):
+            steps = np.minimum(((growth * most)[:, None] / abs(axes)).min(axis=0), 1e-2 * growth.max())
+        return differences(lambda z: function(point[:, None] + axes @ z), np.zeros(len(steps)), steps)
+
+    value, gradient, _ = around(evaluated, theta)
     if not np.isfinite(value):
         raise DataError(f"{text} is {value} at the estimates.")
     # On an asinh scale, a ratio that runs off or collapses does so at an even pace.
     magnitude = abs(float(value))
-    size = (min(magnitude, 1.0) if at_limit else magnitude + 100 * float(abs(gradient) @ se)) or 1.0
+    size = (min(magnitude, 1.0) if at_limit else magnitude + 100 * float(np.linalg.norm(gradient))) or 1.0
 
     def derivatives(theta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        point = weights @ theta[support]
-        wide = np.where(units > 0, steps, np.maximum(steps, 1e-4 * abs(point - centre)))
-        psi, slope, bend = differences(lambda points: np.arcsinh(evaluated(points) / size), point, wide)
-        return float(psi), slope @ weights, weights.T @ bend @ weights
+        psi, slope, bend = around(lambda points: np.arcsinh(evaluated(points) / size), theta)
+        return float(psi), slope @ back, back.T @ bend @ back
 
     def report(psi: float) -> float:
         return size * math.sinh(psi) if not abs(psi) > 700 else math.copysign(math.inf, psi)

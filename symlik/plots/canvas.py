@@ -43,7 +43,9 @@ def finish(ax: Any, title: str, x: str, y: str, legend_title: str | None = None)
     ax.set_ylabel(y, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
-        legend = ax.legend(title=legend_title, frameon=False, fontsize="small", title_fontsize="small")
+        legend = ax.legend(
+            title=legend_title, edgecolor="none", framealpha=0.75, fontsize="small", title_fontsize="small"
+        )
         for text in (*legend.get_texts(), legend.get_title()):
             text.set_parse_math(False)
     return ax

@@ -66,8 +66,8 @@ def quantile_ratio(w: Any) -> Any:
     return mp.findroot(lambda z: mp.log(mp.ncdf(-z)) - log_tail, mp.sqrt(1.7 * w)) / width
 
 
-def quantile_tail(v: Any) -> Any:
-    return quantile_ratio(mp.exp(v + 4)) / mp.exp(v / 2 + 2)
+def quantile_tail(centre: float) -> Function:
+    return lambda v: quantile_ratio(mp.exp(v + centre)) / mp.exp((v + centre) / 2)
 
 
 HALF_LOG_2, EIGHTH_TURN = mp.log(2) / 2, mp.pi / 4 + 0.01
@@ -84,7 +84,8 @@ TABLES: dict[str, tuple[str, Function, Any, Any, float]] = {
     "STIRLING_CURVE": ("the same of S's second derivative in log(x)", stirling(2), -0.25, 0.25, 4e-15),
     "MILLS": ("(t + 5) 2/(t + 3/(t + 4/(t + ...))) in 5/(t + 5) - 1/2", mills_fraction, -0.5, 0.5, 2e-16),
     "QUANTILE": ("z/(2p - 1) in w - 3, with w = -log(4p(1 - p))", lambda v: quantile_ratio(v + 3), -3, 3, 2e-16),
-    "QUANTILE_TAIL": ("z/((2p - 1) sqrt(w)) in log(w) - 4", quantile_tail, mp.log(6) - 4, mp.log(745) - 4, 2e-16),
+    "QUANTILE_TAIL": ("z/((2p - 1) sqrt(w)) in log(w) - 2.75", quantile_tail(2.75), -1, 1, 2e-16),
+    "QUANTILE_FAR": ("the same in log(w) - 5.25", quantile_tail(5.25), -1.5, 1.5, 2e-16),
 }
 
 

@@ -17,7 +17,6 @@ from symlik.numerics import elementary, remainders, special
 from symlik.numerics.memory import doubles
 
 EPS, TINY, HUGE = 2.0**-52, 5e-324, np.finfo(float).max
-SMALLEST_NORMAL = np.finfo(float).smallest_normal
 _rng = np.random.default_rng(0)
 EDGES = [TINY, 1e-310, 1e-300, 1e-100, 1e-20, 0.5, 1 - EPS, 1, 1 + EPS, 2, 21, 37, 709.7, 710.3, 744]
 EDGES += [1e20, 1e150, 1e300]
@@ -61,7 +60,7 @@ def within(low=-inf, high=inf):
 
 def normal_quantile(p):
     tail = min(p, 1 - p)
-    start = float(scipy.special.ndtri(float(tail)))
+    start = float(scipy.special.ndtri(max(float(tail), TINY)))
     return mpmath.sign(0.5 - p) * mpmath.findroot(lambda z: mpmath.log(mpmath.ncdf(z) / tail), (start, start + 1e-9))
 
 
@@ -76,7 +75,7 @@ RANGES = {
     **dict.fromkeys(["sin", "cos", "tan", "versine"], (MODERATE, 3, 0)),
     **dict.fromkeys(["asin", "acos", "atanh", "erfinv"], (UNIT, 4, 0)),
     "acosh": (within(1), 4, 0),
-    "erfcinv": (within(SMALLEST_NORMAL, 2), 4, 0),  # below it, a probability has lost digits itself
+    "erfcinv": (within(0, 2), 4, 0),
     **dict.fromkeys(["rest", "share"], (within(-1), 2, 0)),
     "log1mexp": (within(0, 1e13), 16, 0),
     **dict.fromkeys(["log1mexp_slope", "log1mexp_curve"], (within(0, 1e13), 16, 1e-300)),  # exp(-744) is subnormal
@@ -97,7 +96,7 @@ RANGES = {
     "bessel_curve": (MODERATE, 8000, 0),  # likewise, and it cancels twice
     "erfcx": (within(-27, 1e13), 6, 0),
     **dict.fromkeys(["scaled_i0", "scaled_i1"], (MODERATE, 12, 0)),
-    "normal_quantile": (np.concatenate([within(SMALLEST_NORMAL, 1), 1 - within(1e-15, 0.5)]), 4, 0),
+    "normal_quantile": (np.concatenate([within(0, 1), 1 - within(1e-15, 0.5)]), 4, 0),
 }
 REFERENCES = {
     "loggamma": lambda x: mpmath.loggamma(x).real,

@@ -7,7 +7,16 @@ import math
 from fractions import Fraction
 from math import inf
 
-from symlik.numerics.coefficients import ERF, MILLS, QUANTILE, QUANTILE_TAIL, STIRLING, STIRLING_CURVE, STIRLING_SLOPE
+from symlik.numerics.coefficients import (
+    ERF,
+    MILLS,
+    QUANTILE,
+    QUANTILE_FAR,
+    QUANTILE_TAIL,
+    STIRLING,
+    STIRLING_CURVE,
+    STIRLING_SLOPE,
+)
 from symlik.numerics.elementary import copysign, cos, exp, floor, log, log1p, minimum, sin, sqrt
 from symlik.numerics.tracing import Value, polynomial, select, traced
 
@@ -221,7 +230,9 @@ def erf(x: Value) -> Value:
 def _quantile(centred: Value, spread: Value) -> Value:
     """The normal quantile of p, from 2p - 1 and 4p(1 - p)."""
     w = -log(spread)
-    tail = select(w == inf, inf, sqrt(w) * polynomial(log(w) - 4, QUANTILE_TAIL))
+    v = log(w)  # one polynomial over its whole range would cancel at the far end
+    ratio = select(v < 3.75, polynomial(v - 2.75, QUANTILE_TAIL), polynomial(v - 5.25, QUANTILE_FAR))
+    tail = select(w == inf, inf, sqrt(w) * ratio)
     return centred * select(w < 6, polynomial(w - 3, QUANTILE), tail)
 
 

@@ -151,3 +151,9 @@ def test_a_coefficient_in_a_domain_is_differentiated_through_its_link():
     code = curve_code('k*`a """ \n column`', {"k": sl.Interval(0)})
     assert (code.columns, code.linear, code.parameters[0].link) == (('a """ \n column',), (), "log")
     assert code.curve(3.0, code.link(2.0)[0]) == pytest.approx([6, 6, 6])
+
+
+def test_a_coefficient_name_stays_text():
+    name = '""" + str(1/0) + \r\n1/0 # {{ 1/0 }} \\'
+    code = curve_code(f"`{name}`*block", {name: sl.Interval()})
+    assert (code.parameters[0].name, code.curve(3.0, 2.0).tolist()) == (name, [6, 3])

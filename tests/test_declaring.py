@@ -141,7 +141,7 @@ def test_a_name_or_docstring_stays_text():
 
     density.__name__ = 'x""" + str(1/0) + """\n1/0'
     density.__doc__ = '"""\r1/0 # coding: utf-7 \\N{x} \0 {{ 1/0 }} \u2028 \\'
-    declared = sl.family(density)
+    declared = sl.family(density, links={"θ": sl.Link(density.__doc__, lambda x: 2 * x, lambda eta: eta / 2)})
     assert (declared.name, declared.code.description) == (density.__name__, density.__doc__)
     assert declared.nll([1.0], θ=2) == pytest.approx(2 - math.log(2))
 

@@ -120,7 +120,7 @@ class Target:
 
 
 class Tail(Target):
-    """How far the cdf at a value exceeds a quantile's probability, in normal scores. Unlike the quantile, it is smooth."""
+    """How far the cdf at a value exceeds a quantile's probability, in normal scores: smooth, unlike a quantile."""
 
     def __init__(self, quantile: Target, at: float) -> None:
         vars(self).update(vars(quantile))

@@ -77,8 +77,8 @@ class _Bound(Routine):
                 if y[i * (flags & 1)] < low or y[i * (flags & 1)] > high:
                     nll[i] = math.inf
 
-        self._native: Any = numba.cfunc("void(int64, int64)")(bound)
-        self.address = self._native.address
+        native: Any = numba.cfunc("void(int64, int64)")(bound)
+        self._native, self.address = native, native.address
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(self.address)
 
 

@@ -88,7 +88,8 @@ def measure(key: str, draw: Draw, verbose: bool) -> Row:
     def ours() -> Any:
         return work.answer(work.ours())
 
-    answer, se, rough = ours(), work.ours().se, {}
+    answer, se = ours(), work.ours().se
+    rough: dict[tuple[str, int | None], float] = {}
     for name, peer in work.peers.items():
         if name.partition(", tol")[0] in {known.partition(", tol")[0] for known, _ in rough}:
             continue

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import tomllib
 import venv
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -88,7 +89,7 @@ def package() -> None:
     install(".")
     with tempfile.TemporaryDirectory() as folder:
         python("-m", "uv", "build", "--quiet", "--out-dir", folder)
-        for place, source in enumerate([*Path(folder).glob("*.whl"), f"git+{ROOT.as_uri()}"]):
+        for place, source in enumerate([*map(str, Path(folder).glob("*.whl")), f"git+{ROOT.as_uri()}"]):
             empty = Path(folder) / f"environment{place}"
             venv.create(empty)
             python("-m", "uv", "pip", "install", "--quiet", "--python", empty, source)
@@ -102,7 +103,7 @@ def benchmark(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (example, test, lint, package, benchmark)}
+    tasks: dict[str, Callable[..., None]] = {task.__name__: task for task in (example, test, lint, package, benchmark)}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks or sys.version_info < (3, 11):
         sys.exit(__doc__)
-    tasks[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]
+    tasks[sys.argv[1]](*sys.argv[2:])

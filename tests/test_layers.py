@@ -17,7 +17,7 @@ TOP += ["sklearn", "cli", "__main__"]
 # A family and a result offer the calls of the layers above as methods, and Dask input is handed on.
 ON_CALL = {
     "families": {"loader", "fitting", "batching"},
-    "result": {"batching", "plots"},
+    "result": {"batching", "plots", "partitioned"},
     "fitting": {"partitioned"},
     "batching": {"partitioned"},
 }

@@ -56,8 +56,7 @@ def _readable(source: Matrix | Groups) -> Stack:
         try:
             return source.stack(members)
         except DataError as error:
-            rows = getattr(error, "rows", None)
-            sound = members if rows is None else np.setdiff1d(members, source.owners(members, rows))
+            sound = members if error.rows is None else np.setdiff1d(members, source.owners(members, error.rows))
             if not 0 < len(sound) < len(members):
                 raise
             members = sound

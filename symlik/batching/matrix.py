@@ -145,7 +145,7 @@ def _responses(response: Any) -> tuple[np.ndarray, np.ndarray | None]:
     framed = hasattr(response, "columns")
     try:
         plain = response.to_numpy(np.float64, na_value=np.nan) if isinstance(response, pd.DataFrame) else response
-        y = np.require(plain, np.float64, "AE")
+        y = np.require(plain, np.float64, ["ALIGNED", "ENSUREARRAY"])
     except (TypeError, ValueError) as error:
         raise DataError(f"Expected rows of numbers, all of one length ({error}). {advice}") from None
     if y.ndim != 2:

@@ -78,7 +78,7 @@ class _Replicates:
     def single(self, place: int, start: Mapping[str, float]) -> Fit:
         stack, own = self._stack(place // self._share), ("y", "upper", "entry", "typical")
         rows = stack.rows | {
-            key: stack.rows[key][place % self._share] for key in own if np.ndim(stack.rows.get(key)) == 2
+            key: stack.rows[key][place % self._share] for key in own if np.ndim(stack.rows.get(key, 0)) == 2
         }
         request = Request(Family(stack.model.code), self._fitted.recipe, None, {}, {**self._start, **start})
         return fit_reading(request, Reading(stack.model, rows, stack.n, stack.n, None, 0))
@@ -109,7 +109,8 @@ def _observed(rows: Rows, values: np.ndarray, rng: np.random.Generator) -> Rows:
     low = high = values
     if kind["interval"].any():
         grid = np.unique(np.concatenate([y, upper, [-np.inf, np.inf]]))
-        if kind["exact"].any() or (np.searchsorted(grid, upper) - np.searchsorted(grid, y) > 1)[kind["interval"]].any():
+        cells = np.searchsorted(grid, upper) - np.searchsorted(grid, y)
+        if kind["exact"].any() or np.any((cells > 1) & kind["interval"]):
             raise DataError(
                 "The bootstrap cannot tell how new values would be censored: the intervals overlap, or are mixed with "
                 "exact values. Use confint(), or censor the output of simulate() yourself and pass it to fit_many."

@@ -57,7 +57,7 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), lower
 
 
-def layout(integers: str, floats: str = "") -> np.dtype:
+def layout(integers: str, floats: str = "") -> Any:
     """A dtype for `record`, from the names of its fields. Every field takes eight bytes."""
     return np.dtype([(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in floats.split()])
 

@@ -40,7 +40,8 @@ class Value:
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.ir = builder, value
         vector = isinstance(value.type, ir.VectorType)
-        self.element, self.width = (value.type.element, value.type.count) if vector else (value.type, 1)
+        self.element = value.type.element if vector else value.type
+        self.width: int = value.type.count if vector else 1
 
     __add__, __radd__ = _operator("fadd", "add"), _operator("fadd", "add", reflected=True)
     __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
@@ -51,7 +52,7 @@ class Value:
     __xor__ = __rxor__ = _operator("", "xor")
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "lshr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
     def __neg__(self) -> "Value":
         return Value(self.builder, self.builder.fneg(self.ir))

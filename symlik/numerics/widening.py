@@ -62,7 +62,7 @@ class _Loop:
 
     def trace(self, kernel: FunctionType, size: ir.Value) -> None:
         called = (name for name in kernel.__code__.co_names if hasattr(kernel.__globals__.get(name), "py_func"))
-        names = {name: self._on_values(kernel.__globals__[name]) for name in called}
+        names: dict[str, Any] = {name: self._on_values(kernel.__globals__[name]) for name in called}
         names |= {"doubles": lambda address: self, "range": self._range}
         FunctionType(kernel.__code__, kernel.__globals__ | names)(None, size)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
+from sympy import Piecewise, exp, log, pi, sqrt
 
 import symlik as sl
 
@@ -53,6 +54,19 @@ def test_a_start_on_a_plateau_is_not_mistaken_for_a_limit(alpha):
     y = np.random.default_rng(3).negative_binomial(2, 0.3, 200)
     fit = sl.fit("negative_binomial", y, start={"mu": 1, "alpha": alpha})
     np.testing.assert_allclose(fit.params, sl.fit("negative_binomial", y).params, rtol=1e-7)
+
+
+def test_a_support_with_two_moving_ends():
+    @sl.family
+    def johnson_sb(y: sl.Real, low: sl.Real, width: sl.Positive, skew: sl.Real, tail: sl.Positive):
+        left, right = y - low, low + width - y
+        w = skew + tail * log(left / right)
+        density = tail * width / (sqrt(2 * pi) * left * right) * exp(-(w**2) / 2)
+        return Piecewise((density, (y > low) & (y < low + width)), (0, True))
+
+    y = stats.johnsonsb.rvs(0.5, 1.1, 1, 2, size=800, random_state=5)
+    fit = johnson_sb.fit(y)
+    assert (abs(fit.params - [1, 2, 0.5, 1.1]) < 4 * fit.se).all()
 
 
 def test_the_skew_normal_does_not_stop_at_its_inflection():

@@ -23,7 +23,7 @@ GIVEN_START, LOCATION, EDGE, SCALE, LOG_SCALE, PERIODIC, SHAPE, OTHER = range(8)
 
 HINT = layout("kind choices", "low high power start first last shift")
 STARTER = layout(
-    "hints located skewed link block typical sweep directions base sample values picks starts count",
+    "hints located skewed fenced link block typical sweep directions base sample values picks starts count",
 )
 
 
@@ -69,7 +69,9 @@ def _values(starter: Any, hint: Any, found: Any, count: int) -> tuple[float, ...
     if hint.kind == SCALE:
         sign = -1.0 if hint.high <= 0 else 1.0
         other = -0.1 * far**hint.power if hint.low < 0 < hint.high else none
-        return sign * near**hint.power, sign * far**hint.power, other, none, none, none
+        # Where the scale sets an end of the support, only one that more than covers the responses is possible.
+        ample = sign * (far + 4 * spread) ** hint.power if starter.fenced else none
+        return sign * near**hint.power, sign * far**hint.power, other, ample, none, none
     if hint.kind == LOG_SCALE:
         return hint.power * math.log(near), none, none, none, none, none
     if hint.kind == PERIODIC:

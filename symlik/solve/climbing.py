@@ -78,9 +78,10 @@ def _explore(stage: Likelihood, attempts: list[Attempt], wanted: int, weight: fl
         usual = min((search for search in searches if search.status == CONVERGED), key=rank, default=None)
         for attempt in further:
             search = _run(stage, attempt, weight, last)
-            higher = usual and search.status == CONVERGED and search.value < usual.value - 1e-2
-            if not (usual and higher and scatter.is_fluke(stage.local, search, usual)):
-                runs.append((search, attempt))
+            if usual and search.status in (CONVERGED, FLAT) and search.value < usual.value - 1e-2:  # noqa: SIM102
+                if search.status == FLAT or scatter.is_fluke(stage.local, search, usual):
+                    continue
+            runs.append((search, attempt))
     return runs
 
 

@@ -63,7 +63,7 @@ def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
         return False
     free = [a for a, predictor in enumerate(model.predictors) if predictor.names]
     if len(free) != 2:
-        return sparse and len(free) > 2 and model.p > 3
+        return sparse and len(free) > 2 and (model.p > 3 or sample.count <= 20)
     bends = [1 + len(model.predictors) + a * (a + 3) // 2 for a in free if model.predictors[a].linear]
     if first.status != CONVERGED:
         return sparse and bool(bends)
@@ -92,7 +92,8 @@ def around(stage: Likelihood, starts: list[np.ndarray], searches: list[Search], 
     reach = stage.count**0.5 / (peaks[0] if peaks else first).scale
     reach = np.where(units > 0, np.minimum(reach, 1.5 * units), reach) * ~stage.basis.aliased
     centres, rng = [*(peak.theta for peak in peaks[:1] * 2 + peaks[-1:]), *starts[:3]], np.random.default_rng(0)
-    moves = rng.normal(size=(_count(stage), stage.p)) * rng.choice([0.3, 0.6, 1.2], size=(_count(stage), 1))
+    count = _count(stage) * (3 if stage.count < _SPARSE * stage.p and 3 < stage.p < 20 else 1)
+    moves = rng.normal(size=(count, stage.p)) * rng.choice([0.3, 0.6, 1.2], size=(count, 1))
     return [centres[draw % len(centres)] + reach * move for draw, move in enumerate(moves)]
 
 

@@ -76,6 +76,7 @@ class Starter:
             "hints": address_of(self._hints),
             "located": any(parameter.location for parameter in code.parameters),
             "skewed": k > 2,
+            "fenced": code.support is not None,
             "link": code.link.routine((True,) * k).address,
             "sweep": passes.sweep.address,
         }

@@ -1,6 +1,6 @@
 """Fit simulated data from automatic starts, and count the fits that do worse than one started at the truth.
 
-    python scripts/torture.py 21600 --first 300000   the run whose figures are in docs/diagnoses.md
+    python scripts/torture.py 21600 --first 400000   the run whose figures are in docs/diagnoses.md
     python scripts/torture.py 500 --family gev       some families only
     python scripts/torture.py 1 --first 1234         one case again
 

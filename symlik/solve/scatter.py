@@ -54,7 +54,8 @@ def _columns(sample: Sweep, a: int) -> list[np.ndarray]:
 def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
     """Whether the starts led to different ends, or few rows or a slow search meet a likelihood that is not concave."""
     model, first = sample.model, searches[0]
-    if model.code.parameters[0].part != (0, 1):  # a mixture
+    leading = model.code.parameters[0]
+    if leading.part != (0, 1) or (leading.period and model.predictors[0].linear):  # a mixture, or a trend in an angle
         return True
     if len(searches) > 1 and any(abs(search.value - first.value) > 1e-2 for search in searches[1:]):
         return model.p > 2

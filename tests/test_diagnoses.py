@@ -189,6 +189,12 @@ def test_a_parameter_without_effect_at_the_limit():
         sl.fit("negative_binomial", [0] * 9)
 
 
+def test_a_tiny_interior_estimate_beside_a_limit_is_no_false_alarm(rng):
+    y = rng.poisson(3, (300, 400))[280]  # a hair more zeros than the Poisson expects
+    fit = at_limit({"alpha": 0}, "zero_inflated_negative_binomial", y)
+    assert fit.params["pi"] == pytest.approx(sl.fit("zero_inflated_poisson", y).params["pi"], rel=1e-3)
+
+
 def test_steep_and_saturated_fits_are_no_false_alarm(frame):
     x = np.r_[np.linspace(-5, 5, 50), 0.1, 0.1001]  # one pair of rows overlaps, and barely
     assert 1e3 < sound("bernoulli", "y ~ x", {"x": x, "y": np.r_[x[:50] > 0, 1, 0] * 1}).params["p[x]"] < 1e4

@@ -85,9 +85,9 @@ def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
     own, units = arrow.diagonal(estimate.factor, model.p, model.d), likelihood.basis.units
     for j in constants:
         if estimate.limits[j] and np.count_nonzero(estimate.limits) > 1:
-            values = start[j], 0.0
+            values = [start[j], 0.0]
         elif not estimate.limits[j] and 0 < own[j] * units[j] < 1e-2 * estimate.grain**0.5:
-            values = estimate.theta[j] - 2, estimate.theta[j] + 2
+            values = [start[j], 0.0, estimate.theta[j] - 2, estimate.theta[j] + 2]  # a tiny probability is not idle
         else:
             continue
         points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in values)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Tally(NamedTuple):
     """What one pass over the responses finds."""
 
-    outside: int  # how many lie outside the family's domain
+    outside: int  # not 0 if any lies outside the family's domain
     weight: float
     total: float
     smallest: float

@@ -3,11 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from symlik.model.blocks import fill, pad
 from symlik.model.plan import CHAINED, EXACT, GIVEN, GRAM, JOB, MODEL, PART, SCORING, SPAN, VALUE
 from symlik.model.products import curvature_row, row_sum
 from symlik.numerics.jit import Routine, inlined
-from symlik.numerics.lanes import STEP, clear, copy, load, store, times
+from symlik.numerics.kernel import BLOCK
+from symlik.numerics.lanes import LANES, STEP, clear, copy, greater, lesser, load, splat, store, times
 from symlik.numerics.memory import call, doubles, int64s, layout, record
 
 # What `tally` is told, then what it finds. The kernel's summed outputs follow the record.
@@ -96,41 +99,79 @@ def export(address: int, theta: int, with_terms: int, offsets: int, count: int, 
         out += 8 * size
 
 
+@inlined
+def _extremes(row: int, size: int, spare: int) -> tuple[float, float]:
+    """The least and the greatest of a row's values. They may miss a NaN."""
+    first = splat(doubles(row)[0])
+    store(row + 8 * size, first)
+    low = high = other_low = other_high = first
+    for at in range(0, 8 * size, 2 * STEP):
+        x, y = load(row + at), load(row + min(at + STEP, 8 * size))
+        low, high, other_low, other_high = lesser(x, low), greater(x, high), lesser(y, other_low), greater(y, other_high)
+    store(spare, lesser(low, other_low))
+    store(spare + STEP, greater(high, other_high))
+    pad(row, size)
+    found = doubles(spare)
+    least, greatest = found[0], found[LANES]
+    for i in range(1, LANES):
+        least, greatest = min(least, found[i]), max(greatest, found[LANES + i])
+    return least, greatest
+
+
+@inlined(forceinline=False)
+def _add_outputs(address: int, out: int, size: int, weights: int) -> None:
+    """Call the tally's kernel on the block, and add up its outputs over the exact rows."""
+    job, found = record(address, JOB, 0), record(out, TALLY, 0)
+    model = record(job.model, MODEL, 0)
+    y, upper = doubles(job.work), doubles(job.work + model.bounds_rows)
+    call(found.kernel, (job.work, size))
+    for j in range(found.outputs):
+        row = job.work + (model.data + j) * SPAN
+        for i in range(size if model.bounds else 0):
+            doubles(row)[i] = doubles(row)[i] if upper[i] == y[i] else 0.0
+        if weights:
+            _weigh(weights, row, size)
+        pad(row, size)
+        doubles(out + TALLY_BYTES)[j] += row_sum(row, size)
+
+
 @Routine
 def tally(address: int, out: int) -> None:
     """Check and summarise the responses, and sum a kernel of the data alone over the exact rows."""
     job, found = record(address, JOB, 0), record(out, TALLY, 0)
     model = record(job.model, MODEL, 0)
-    y, upper, bits = doubles(job.work), doubles(job.work + model.bounds_rows), int64s(job.work)
-    weights, sums = job.work + model.weight_row, doubles(out + TALLY_BYTES)
+    y, weights = doubles(job.work), job.work + model.weight_row if model.weight else 0
     clear(out + TALLY_BYTES, found.outputs)
-    low, high, discrete = found.low, found.high, found.discrete != 0
-    outside, weight, total = 0, 0.0, 0.0
-    # Doubles order as integers once negative ones are mirrored, and integer extremes vectorise.
-    mirror = 0x7FFFFFFFFFFFFFFF
-    smallest, largest = mirror, -mirror
+    # Many small counts are counted first, and the kernel sees each value once.
+    counts = job.work + model.spare_rows
+    counting = found.discrete and model.data == 1 and not (model.bounds or weights) and job.last - job.first > 2 * BLOCK
+    if counting:
+        clear(counts, 2 * BLOCK)
+    fractions, weight, total, smallest, largest = 0, 0.0, 0.0, math.inf, -math.inf
     for start in range(job.first, job.last, job.gap):
         size = min(job.piece, job.last - start)
         _read_data(address, start, size)
-        for i in range(size):
-            outside += (not (y[i] >= low) & (y[i] <= high)) | (discrete & (y[i] != (y[i] + 2.0**52) - 2.0**52))
-            rank = bits[i] ^ ((bits[i] >> 63) & mirror)
-            smallest, largest = min(smallest, rank), max(largest, rank)
-        call(found.kernel, (job.work, size))
-        for j in range(found.outputs):
-            row = job.work + (model.data + j) * SPAN
-            for i in range(size if model.bounds else 0):
-                doubles(row)[i] = doubles(row)[i] if upper[i] == y[i] else 0.0
-            if model.weight:
-                _weigh(weights, row, size)
-            pad(row, size)
-            sums[j] += row_sum(row, size)
-        if model.weight:
+        low, high = _extremes(job.work, size, counts + 3 * SPAN)
+        smallest, largest, before = min(smallest, low), max(largest, high), fractions
+        for i in range(size if found.discrete else 0):
+            fractions += y[i] != np.floor(y[i])
+        if counting and fractions == before and 0 <= low <= high < BLOCK and high > 1:
+            for i in range(size):  # two sets of counts, so that a run of equal values waits less for itself
+                int64s(counts)[2 * np.int32(y[i]) + (i & 1)] += 1
+        else:
+            _add_outputs(address, out, size, weights)
+        if weights:
             _weigh(weights, job.work, size)
-        weight += row_sum(weights, size) if model.weight else size
+        weight += row_sum(weights, size) if weights else size
         total += row_sum(job.work, size)
-    bits[0], bits[1] = smallest ^ ((smallest >> 63) & mirror), largest ^ ((largest >> 63) & mirror)
-    found.outside, found.weight, found.total, found.smallest, found.largest = outside, weight, total, y[0], y[1]
+    size = 0
+    for value in range(BLOCK if counting else 0):
+        y[size], doubles(counts + 2 * SPAN)[size] = value, int64s(counts)[2 * value] + int64s(counts)[2 * value + 1]
+        size += doubles(counts + 2 * SPAN)[size] > 0
+    if size:
+        _add_outputs(address, out, size, counts + 2 * SPAN)
+    found.outside = fractions > 0 or total != total or not (found.low <= smallest and largest <= found.high)
+    found.weight, found.total, found.smallest, found.largest = weight, total, smallest, largest
 
 
 @Routine

@@ -16,6 +16,7 @@ GRAM = 2  # J'J for each predictor
 GIVEN = 3  # J' W J for terms that the caller supplies
 CHAINED = 4  # the same, with a curve's second derivatives
 VALUE = 5  # the nll alone
+SLOPE = 6  # the nll and its gradient, for a model without slots
 
 # values[i], times table[codes[i]] if there is a table. In a batch, each fit's values lie `fit_stride` further on.
 # In a slot, the table holds each level's coefficient instead, or -1 for none.

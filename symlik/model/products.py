@@ -1,6 +1,6 @@
 """Compiled: the chain rule over a block's dense rows, J'g and J' diag(h) J."""
 
-from symlik.model.plan import GRAM, JOB, MODEL, PART, SCORING, SPAN
+from symlik.model.plan import GRAM, JOB, MODEL, PART, SCORING, SLOPE, SPAN
 from symlik.numerics.arrow import place
 from symlik.numerics.jit import Routine, inlined
 from symlik.numerics.lanes import STEP, fma, load, plus, splat, store, times, total
@@ -97,7 +97,7 @@ def products(address: int, mode: int, size: int, out: int) -> None:
             doubles(gradient)[0] += row_sum(g, size)
         else:
             add_dots(g, rows, part.dense, size, gradient, 1)
-        for b in range(a if mode in (SCORING, GRAM) else 0, a + 1):
+        for b in range(a + 1 if mode == SLOPE else a if mode in (SCORING, GRAM) else 0, a + 1):
             other = record(model.parts, PART, b)
             h, other_rows = curvature_row(terms, k, a, b), job.work + other.rows
             corner = out + 8 * (1 + p + place(part.coefficient, other.coefficient, p, model.d))

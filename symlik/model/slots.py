@@ -8,6 +8,7 @@ from symlik.model.plan import COLUMN, GRAM, JOB, MODEL, PART, SCORING, SPAN
 from symlik.model.products import curvature_row
 from symlik.numerics.arrow import place
 from symlik.numerics.jit import Routine, inlined
+from symlik.numerics.lanes import dot
 from symlik.numerics.memory import doubles, int32s, int64s, record
 
 
@@ -48,9 +49,21 @@ def pack_slots(address: int, a: int, theta: int, start: int, size: int) -> None:
 
 
 @inlined(forceinline=False)
+def _is_level(slot: int, size: int) -> bool:
+    """Whether the whole block has one level, as in sorted rows, where each addition would wait for the last."""
+    indices, differences = int64s(slot), 0
+    for i in range(size if indices[0] == indices[size - 1] else 0):
+        differences |= indices[i] ^ indices[0]
+    return indices[0] == indices[size - 1] and differences == 0
+
+
+@inlined(forceinline=False)
 def scatter(slot: int, left: int, right: int, size: int, out: int) -> None:
     """Add left * right to the slot's places in the vector at `out`."""
     indices, x, y, sums = int64s(slot), doubles(left), doubles(right), doubles(out)
+    if _is_level(slot, size):
+        sums[indices[0]] += dot(left, right, size)
+        return
     for i in range(size):
         sums[indices[i]] += x[i] * y[i]
 
@@ -59,6 +72,9 @@ def scatter(slot: int, left: int, right: int, size: int, out: int) -> None:
 def scatter_pair(slot: int, other: int, left: int, right: int, size: int, out: int, p: int, d: int) -> None:
     """Add left * right to two slots' places in the arrow matrix at `out`."""
     first, second, x, y, sums = int64s(slot), int64s(other), doubles(left), doubles(right), doubles(out)
+    if _is_level(slot, size) and _is_level(other, size):
+        sums[place(max(first[0], second[0]), min(first[0], second[0]), p, d)] += dot(left, right, size)
+        return
     for i in range(size):
         sums[place(max(first[i], second[i]), min(first[i], second[i]), p, d)] += x[i] * y[i]
 

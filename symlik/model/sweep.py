@@ -81,7 +81,8 @@ class Sweep(Likelihood):
         if 2 * count > self.n:
             return self
         thin = copy.copy(self)
-        thin.piece = min(BLOCK, 16 * max(1, count // 1024))
+        # Rows may be sorted by a factor, so there are several pieces for each of its levels.
+        thin.piece = min(BLOCK, 16 * max(1, count // max(1024, 64 * self.d)))
         # An odd gap is less likely to keep step with a pattern in the rows.
         thin.gap = (self.n // math.ceil(count / thin.piece)) | 1
         whole, rest = divmod(self.n, thin.gap)

@@ -73,6 +73,8 @@ def _lanewise(operation: Any) -> Any:
 
 plus = _lanewise(ir.IRBuilder.fadd)
 times = _lanewise(ir.IRBuilder.fmul)
+lesser = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+greater = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 
 
 @intrinsic

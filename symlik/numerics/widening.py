@@ -5,7 +5,6 @@ chain at a time; with several side by side the processor is kept busy. The kerne
 writes its instructions: so it always vectorises, and Numba has no bytecode to analyse.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -18,8 +17,8 @@ from symlik.numerics.lanes import LANES
 from symlik.numerics.tracing import DOUBLE, Value
 
 # The most vector instructions in a loop: beyond it, more chains only cost registers and compile time.
-BUDGET = int(os.environ.get("ST_BUDGET", 1200))
-MOST = int(os.environ.get("ST_MOST", 4))
+_BUDGET = 1600
+_FREE = (ir.CastInstr, ir.InsertElement, ir.ShuffleVector)
 _INDEX = ir.IntType(64)
 
 
@@ -28,7 +27,7 @@ def widened(kernel: FunctionType) -> Callable[[int, int], None]:
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         length = _length(kernel)
-        chains = next((count for count in (8, 4, 2) if count <= MOST and count * length <= BUDGET), 1)
+        chains = next((count for count in (4, 2) if count * length <= _BUDGET), 1)
         _Loop(builder, arguments[0], chains * LANES).trace(kernel, arguments[1])
 
     @intrinsic
@@ -49,8 +48,6 @@ def _length(kernel: FunctionType) -> int:
     steps = (step for block in draft.blocks for step in block.instructions)
     return sum(isinstance(step.type, ir.VectorType) and not isinstance(step, _FREE) for step in steps)
 
-
-_FREE = (ir.CastInstr, ir.InsertElement, ir.ShuffleVector)
 
 
 class _Loop:

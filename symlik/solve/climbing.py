@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symlik.model.likelihood import Likelihood
-from symlik.solve import scatter
+from symlik.solve import scatter, secant
 from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, FREE, HELD, INFEASIBLE, LIMIT, ROUGH, STALLED
 from symlik.solve.search import Search, Settings, descend
 
@@ -32,7 +32,7 @@ def rank(search: Search) -> float:
 
 
 def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Search:
-    settings = attempt.settings if last else attempt.settings._replace(tolerance=ROUGH)
+    settings = attempt.settings if last else attempt.settings._replace(tolerance=ROUGH, closeness=ROUGH)
     if attempt.reached is None:
         return descend(stage, attempt.start, settings, weight)
     warm = settings._replace(held=np.where(settings.held == HELD, HELD, FREE), first_radius=0, near=True)
@@ -94,6 +94,9 @@ def climb(likelihood: Likelihood, attempts: list[Attempt], wanted: int, weight: 
             runs = _explore(stage, attempts, wanted, share, last)
             continue
         leading = _survivors(runs, weight / likelihood.count) or attempts[:1]
+        best = min((search for search, _ in runs), key=rank, default=None)
+        if last and best and len(leading) == 1 and secant.pays(stage, best, leading[0].settings):
+            leading = [leading[0]._replace(reached=secant.approach(stage, best, leading[0].settings, weight))]
         runs = [(_run(stage, attempt, share, last), attempt) for attempt in leading]
         spare = (
             each for each in attempts if not any(each.settings is a.settings and each.start is a.start for a in leading)

@@ -38,7 +38,7 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float]) -> Estimate:
             return Estimate(likelihood, search, settings, tally)
         tally = _tally(likelihood, False)
     if likelihood.count * likelihood.local.row_cost > _HEAVY:
-        settings = settings._replace(tolerance=1e-7)
+        settings = settings._replace(tolerance=1e-7, closeness=2e-5)
     searches = _searches(likelihood, base, given, settings, tally)
     if not searches:
         raise NotFinite(FitError(diagnose.no_start(model, bool(start))))

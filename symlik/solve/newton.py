@@ -173,6 +173,16 @@ def _find_drift(search: Any) -> bool:
 
 
 @inlined
+def _is_close(search: Any) -> bool:
+    """Whether the step is too small to change the Hessian. Without a unit, a few standard errors stand for one."""
+    step, unit, scale = doubles(search.step), doubles(search.unit), doubles(search.scale)
+    close = search.whole != 0
+    for j in range(search.p):
+        close &= abs(step[j]) <= search.closeness * (unit[j] if unit[j] > 0 else 5 / scale[j])
+    return close
+
+
+@inlined
 def _verdict(search: Any, stuck: bool) -> int:
     decrement, floor = search.decrement / search.grain, search.floor / search.grain
     exact, rough = search.newton and search.mode == EXACT, search.tolerance >= ROUGH
@@ -184,6 +194,7 @@ def _verdict(search: Any, stuck: bool) -> int:
         decrement <= 16 * floor + search.tolerance**2
         or (decrement < 1e-6 and 0 < 2 * rate < search.tolerance)
         or (decrement < 1e-14 and rate > 0.9)
+        or (search.closeness > 0 and _is_close(search))
     )
     worn = search.idle > 30 or (search.idle > 8 and not exact) or (stuck and decrement < 1e-6)
     settled = decrement < (1e-3 if rough else _SETTLED)

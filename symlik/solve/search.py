@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     curved: bool = False  # a predictor is nonlinear
     first_radius: float = 0  # as a share of the start's scaled length; 0 for no bound
     tolerance: float = 1e-10  # relative error allowed in the final Hessian; the estimates' is about its square
+    closeness: float = 0  # a step this small a share of each coefficient's unit also ends the search
     patience: int = 400  # iterations
     near: bool = False  # the start is close to the optimum
     linear: np.ndarray | None = None  # 1 for a curve's coefficients that are solved for again after each step
@@ -75,6 +76,7 @@ class Search:
             scoring=settings.scoring, curved=settings.curved, projecting=settings.linear is not None,
             wanted=SCORING if settings.curved and not settings.near else EXACT,
             patience=settings.patience, tolerance=settings.tolerance, first_radius=settings.first_radius,
+            closeness=settings.closeness,
         )  # fmt: skip
         _SEARCH.write(self._room, 0, self.state)
         self.theta, _, units, held, self.drift = self._room[_HEADER : _HEADER + 5 * p].reshape(5, p)

@@ -15,7 +15,7 @@ SEARCH = layout(
     trial fresh theta sums factor step scale damping spare unit held resting drift marks linear stride
     status mode wanted passes iterations idle refusals corrections parked newton definite whole
     """,
-    "rows tolerance first_radius radius length predicted decrement previous marked floor pivot grain",
+    "rows tolerance closeness first_radius radius length predicted decrement previous marked floor pivot grain",
 )
 
 REACH = 4.0  # units that one step may move a coefficient on a log or logit scale: further lie plateaus

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from symlik.contract import FamilyCode
 from symlik.declare.domains import Interval
 from symlik.distribution import functions
-from symlik.distribution.evaluation import evaluate
 from symlik.errors import DataError, listed, unknown
 
 _PROBABILITY = Interval(0, 1, closed=True)  # one may be certain
@@ -50,7 +49,7 @@ class Distribution:
     @cached_property
     def params(self) -> dict[str, Any]:
         """Each parameter on its natural scale."""
-        theta = evaluate(self.code.inverse_link, *self._limits)
+        theta = self.code.inverse_link(*self._limits)
         return {parameter.name: theta[j][()] for j, parameter in enumerate(self.code.parameters)}
 
     def _argument(self, name: str, values: ArrayLike) -> np.ndarray:
@@ -69,16 +68,16 @@ class Distribution:
     def nll(self, y: ArrayLike) -> Any:
         """Minus the log density; `inf` outside the support."""
         y = self._argument("y", y)
-        nll = evaluate(self.code.nll, y, *self.known, *self.eta)[0]
+        nll = self.code.nll(y, *self.known, *self.eta)[0]
         if self._at_limit:  # at the end of a parameter's domain, what still grows on the way there is infinite
-            halfway = evaluate(self.code.nll, y, *self.known, *self._towards_limits(_FAR / 2))[0]
+            halfway = self.code.nll(y, *self.known, *self._towards_limits(_FAR / 2))[0]
             nll = np.where(nll > halfway + 1, np.inf, np.where(np.abs(nll) < 1e-290, 0.0, nll))
         return self._unless_missing(y, nll)[()]
 
     def _terms(self, y: ArrayLike) -> np.ndarray:
         """The nll's terms in eta, along the first axis; NaN where the density is zero."""
         y = self._argument("y", y)
-        terms = evaluate(self.code.density, y, *self.known, *self.eta)
+        terms = self.code.density(y, *self.known, *self.eta)
         if terms.size and not terms[0].max() < np.inf:
             terms = np.where(terms[0] < np.inf, terms, np.nan)
         outside = _outside(y, self.code.response)
@@ -87,7 +86,7 @@ class Distribution:
     @cached_property
     def _link_derivatives(self) -> np.ndarray:
         """The first and the second derivative of each parameter in its predictor."""
-        values = evaluate(self.code.inverse_link, *self.eta)
+        values = self.code.inverse_link(*self.eta)
         return values.reshape(3, len(self.eta), *values.shape[1:])[1:]
 
     def _natural(self, triangle: np.ndarray) -> np.ndarray:
@@ -206,7 +205,7 @@ def _bind(code: FamilyCode, values: Mapping[str, ArrayLike]) -> Distribution:
     if any(array.ndim for array in arrays.values()):
         _common_shape({name: array.shape for name, array in arrays.items()})
     theta = [arrays[parameter.name] for parameter in code.parameters]
-    eta = list(evaluate(code.link, *theta))
+    eta = list(code.link(*theta))
     if eta[0].ndim and eta[0].size:  # one number stays one number, so that what depends on it alone is computed once
         eta = [row if given.ndim else row.flat[0] for row, given in zip(eta, theta, strict=True)]
     return Distribution(code, [arrays[name] for name in code.known], eta)

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from symlik.contract import FamilyCode
 from symlik.distribution import counting, integrals, table
-from symlik.distribution.evaluation import evaluate
 from symlik.distribution.units import standardise
 
 Values = Sequence[ArrayLike]
@@ -41,7 +40,7 @@ def support(code: FamilyCode, known: Values, eta: Values) -> tuple[Any, Any]:
     """The ends of the support. A count attains them."""
     if code.support is None:
         return code.response.low, code.response.high
-    low, high = evaluate(code.support, *known, *eta)
+    low, high = code.support(*known, *eta)
     return np.maximum(low, code.response.low), np.minimum(high, code.response.high)
 
 
@@ -59,7 +58,7 @@ def _tail(code: FamilyCode, y: ArrayLike, known: Values, eta: Values, upper: boo
     closed = None
     if code.probabilities is not None:
         y = np.floor(y) if code.response.discrete else y
-        closed = evaluate(code.probabilities, y, *values)[int(upper) : int(upper) + 1]
+        closed = code.probabilities(y, *values)[int(upper) : int(upper) + 1]
         low, high = support(code, values, ())
         below, above = y < low if code.response.discrete or code.masses else y <= low, y >= high
         if (below | above).any():
@@ -91,7 +90,7 @@ def quantile(code: FamilyCode, q: ArrayLike, known: Values, eta: Values) -> np.n
     *values, q = inputs = _arrays(*known, *eta, q)
     closed = None
     if code.quantile is not None:
-        closed = evaluate(code.quantile, q, *values)
+        closed = code.quantile(q, *values)
         if q.size and not 0 < q.min() <= q.max() < 1:
             low, high = support(code, values, ())
             ends = np.where(q == 0, np.nan if code.response.discrete else low, np.where(q == 1, high, np.nan))
@@ -115,7 +114,7 @@ def _moment(code: FamilyCode, known: Values, eta: Values, order: int) -> np.ndar
         return np.broadcast_to(found, np.broadcast(*inputs).shape)[None].copy()
 
     inputs = _arrays(*known, *eta)
-    return _completed(evaluate(code.moments, *inputs)[order - 1 : order] if code.moments else None, fallback, inputs)[0]
+    return _completed(code.moments(*inputs)[order - 1 : order] if code.moments else None, fallback, inputs)[0]
 
 
 def mean(code: FamilyCode, known: Values, eta: Values) -> np.ndarray:
@@ -141,4 +140,4 @@ def information(code: FamilyCode, known: Values, eta: Values) -> np.ndarray:
         return out
 
     inputs = _arrays(*known, *eta)
-    return _completed(evaluate(code.information, *inputs) if code.information else None, fallback, inputs)
+    return _completed(code.information(*inputs) if code.information else None, fallback, inputs)

@@ -13,7 +13,6 @@ import numpy as np
 from symlik.contract import Code
 from symlik.declare.arithmetic import Arithmetic, Tree, parse
 from symlik.declare.domains import Interval
-from symlik.distribution.evaluation import evaluate
 from symlik.errors import DataError, unknown
 from symlik.infer.fitted import Fitted
 from symlik.model.structure import Model
@@ -121,10 +120,10 @@ def from_link(code: Code, a: int, eta: Any) -> np.ndarray:
         return np.clip(eta, domain.low, domain.high)
     inside = not np.size(eta) or (reach.low < np.min(eta) and np.max(eta) < reach.high)
     if inside:
-        return evaluate(code.inverse_link, *[eta if b == a else 0.0 for b in range(k)])[a]
+        return code.inverse_link(*[eta if b == a else 0.0 for b in range(k)])[a]
     within = middle(reach)
     values = from_link(code, a, np.where((eta > reach.low) & (eta < reach.high), eta, within))
-    rising = evaluate(code.inverse_link, *[within] * k)[k + a] > 0
+    rising = code.inverse_link(*[within] * k)[k + a] > 0
     first, last = (domain.low, domain.high) if rising else (domain.high, domain.low)
     return np.select([eta <= reach.low, eta >= reach.high, np.isnan(eta)], [first, last, np.nan], values)
 
@@ -155,7 +154,7 @@ def _coefficient(fitted: Fitted, place: int) -> Quantity:
             raise DataError(f"{value:g} is outside the domain of {name}.")
         if period:
             return centre + math.remainder(value - centre, period)
-        psi = float(evaluate(code.link, *[value] * len(code.parameters))[a]) if owner else value
+        psi = float(code.link(*[value] * len(code.parameters))[a]) if owner else value
         if math.isnan(psi):  # a link's formula may not take the domain's very end
             psi = -math.inf if report(-math.inf) == value else math.inf
         return math.copysign(max(_FAR * unit, abs(centre)) if unit else 1e8, psi) if math.isinf(psi) else psi

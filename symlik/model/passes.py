@@ -107,7 +107,12 @@ def _extremes(row: int, size: int, spare: int) -> tuple[float, float]:
     low = high = other_low = other_high = first
     for at in range(0, 8 * size, 2 * STEP):
         x, y = load(row + at), load(row + min(at + STEP, 8 * size))
-        low, high, other_low, other_high = lesser(x, low), greater(x, high), lesser(y, other_low), greater(y, other_high)
+        low, high, other_low, other_high = (
+            lesser(x, low),
+            greater(x, high),
+            lesser(y, other_low),
+            greater(y, other_high),
+        )
     store(spare, lesser(low, other_low))
     store(spare + STEP, greater(high, other_high))
     pad(row, size)

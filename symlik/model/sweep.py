@@ -1,6 +1,5 @@
 """A likelihood over rows in memory: its compiled passes, cut into chunks and shared among threads."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -80,7 +79,8 @@ class Sweep(Likelihood):
         """About `count` of the rows, from all over, since users' rows are often sorted."""
         if 2 * count > self.n:
             return self
-        thin = copy.copy(self)
+        thin = object.__new__(Sweep)  # it shares the plan, which copying would make again
+        vars(thin).update(vars(self))
         # Rows may be sorted by a factor, so there are several pieces for each of its levels.
         thin.piece = min(BLOCK, 16 * max(1, count // max(1024, 64 * self.d)))
         # An odd gap is less likely to keep step with a pattern in the rows.
@@ -111,7 +111,9 @@ class Sweep(Likelihood):
     def _cut(self, row_cost: float, most: int = _MOST_CHUNKS) -> tuple[int, int]:
         """How many chunks to work on at once, and how many rows each takes at a time."""
         work = self.count * row_cost
-        chunks = 1 if work < 2 * _CHUNK else min(most, 2 ** int(math.log2(work / _CHUNK)))
+        if work < 2 * _CHUNK:
+            return 1, max(self.n, 1)
+        chunks = min(most, 2 ** int(math.log2(work / _CHUNK)))
         slices = chunks * math.ceil(work / chunks / _SLICE + 1e-9)
         return chunks, self.gap * max(1, math.ceil(self.n / self.gap / slices))
 
@@ -123,6 +125,10 @@ class Sweep(Likelihood):
 
     def _visit(self, task: Callable[[int, int, int], None], chunks: int, length: int) -> None:
         """Call task(job, chunk, first row) over all the rows."""
+        if length >= self.n:
+            space = self.borrow()
+            task(space.aim(0, self.n, self.piece, self.gap), 0, 0)
+            return self.release(space)
         for base in range(0, self.n, chunks * length):
 
             def run(chunk: int, base: int = base) -> None:

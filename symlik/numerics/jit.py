@@ -44,8 +44,9 @@ def fingerprint(module_name: str) -> str:
 
 
 class _DiskCache(NullCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], linked: bool = True) -> None:
+        # Code that is only called by its address needs none of Numba's tables, which take long to load.
+        self._function, self._linked = function, linked
 
     def _entry(self, signature: Any, codegen: Any) -> str:
         function = self._function
@@ -59,7 +60,8 @@ class _DiskCache(NullCache):
             if self._function.__module__.startswith(_RUNTIME):  # a family's kernels take only a moment
                 announce("compiling the fitter for this machine. This happens once, and takes about ten seconds.")
             return None
-        target_context.refresh()
+        if self._linked:
+            target_context.refresh()
         return CompileResult._rebuild(target_context, *pickle.loads(stored))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -102,7 +104,7 @@ class Routine:
         with global_compiler_lock:
             if "_native" not in vars(self):
                 native = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
-                native._cache = _DiskCache(self._function)
+                native._cache = _DiskCache(self._function, linked=False)
                 native.compile()
                 self._native = native
         return int(self._native.address)

@@ -12,8 +12,9 @@ from types import FunctionType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symlik.numerics.jit import Routine, compiled, fingerprint
-from symlik.numerics.memory import address_of, call, doubles
+from symlik.numerics.jit import Routine, fingerprint
+from symlik.numerics.lanes import copy
+from symlik.numerics.memory import address_of, aligned, call, doubles, int64s
 from symlik.numerics.threads import run_tasks
 from symlik.numerics.tracing import traced
 from symlik.numerics.widening import widened
@@ -44,19 +45,26 @@ class Kernel:
 
     def __call__(self, *inputs: ArrayLike) -> np.ndarray:
         """Evaluate at inputs that broadcast together. The result's first axis runs over the outputs."""
-        arrays = [np.asarray(values, dtype=np.float64) for values in inputs]
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
-        out = np.empty((self.outputs, *shape))
-        size = out[0].size
-        # Small inputs all count as varying: another variant would take longer to compile than it could save.
-        varies = tuple(array.size > 1 or size <= 16 * BLOCK for array in arrays)
-        columns = [a.reshape(1) if a.size == 1 else np.broadcast_to(a, shape).ravel() for a in arrays]
+        spread, general = np.broadcast(*inputs), (True,) * self.inputs
+        shape, size = spread.shape, spread.size
+        if size <= BLOCK:
+            block = np.zeros((self.inputs + self.outputs, ROW))
+            used = block[:, :size].reshape(len(block), *shape)
+            for j, values in enumerate(inputs):
+                used[j] = values
+            self.routine(general).call(address_of(block), size)
+            return used[self.inputs :].copy()
+        arrays, out = [np.asarray(values, dtype=np.float64) for values in inputs], np.empty((self.outputs, *shape))
+        # Few inputs all count as varying: another variant would take longer to compile than it could save.
+        varies = general if size <= 16 * BLOCK else tuple(array.size > 1 for array in arrays)
+        columns = [(a if a.size in (1, size) else np.broadcast_to(a, shape)).ravel() for a in arrays]
         sources = np.array([(address_of(column), column.size > 1) for column in columns], dtype=np.int64)
-        kernel, target = self.routine(varies).address, out.reshape(self.outputs, size)
+        request = (self.routine(varies).address, address_of(sources), self.inputs, address_of(out), self.outputs, size)
 
         def task(index: int) -> None:
-            block = np.empty((self.inputs + self.outputs) * ROW)
-            _apply(kernel, sources, target, address_of(block), index * _TASK, min(size, (index + 1) * _TASK))
+            room, block = aligned((self.inputs + self.outputs) * ROW)
+            _apply.call(*request, block, index * _TASK, min(size, (index + 1) * _TASK))
+            del room
 
         run_tasks(task, -(-size // _TASK))
         return out
@@ -67,21 +75,19 @@ def kernel(inputs: int, outputs: int) -> Callable[[Callable[[int, int], None]], 
     return lambda function: Kernel(function, inputs, outputs)
 
 
-@compiled
-def _apply(kernel: int, sources: np.ndarray, out: np.ndarray, address: int, first: int, last: int) -> None:
-    block, inputs = doubles(address), len(sources)
+@Routine
+def _apply(
+    kernel: int, sources: int, inputs: int, out: int, outputs: int, width: int, block: int, first: int, last: int
+) -> None:
     for start in range(first, last, BLOCK):
         size = min(BLOCK, last - start)
         for j in range(inputs):
-            column = doubles(sources[j, 0])
-            if sources[j, 1]:
-                for i in range(size):
-                    block[j * ROW + i] = column[start + i]
+            column, row = int64s(sources)[2 * j], block + 8 * j * ROW
+            if int64s(sources)[2 * j + 1]:
+                copy(column + 8 * start, row, size)
             elif start == first:
                 for i in range(size):
-                    block[j * ROW + i] = column[0]
-        call(kernel, (address, size))
-        for j in range(len(out)):
-            target = doubles(out.ctypes.data + 8 * (j * out.shape[1] + start))
-            for i in range(size):
-                target[i] = block[(inputs + j) * ROW + i]
+                    doubles(row)[i] = doubles(column)[0]
+        call(kernel, (block, size))
+        for j in range(outputs):
+            copy(block + 8 * (inputs + j) * ROW, out + 8 * (j * width + start), size)

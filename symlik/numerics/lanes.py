@@ -74,6 +74,7 @@ def _lanewise(operation: Any) -> Any:
 plus = _lanewise(ir.IRBuilder.fadd)
 times = _lanewise(ir.IRBuilder.fmul)
 lesser = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+is_below = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), _VECTOR(1.0), _VECTOR(0.0)))
 greater = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
 
 

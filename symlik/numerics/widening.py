@@ -49,7 +49,6 @@ def _length(kernel: FunctionType) -> int:
     return sum(isinstance(step.type, ir.VectorType) and not isinstance(step, _FREE) for step in steps)
 
 
-
 class _Loop:
     """Stands in for a kernel's block and its `range`, taking `width` places at a time."""
 

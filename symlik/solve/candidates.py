@@ -11,10 +11,10 @@ from symlik.model.passes import TALLY
 from symlik.model.plan import COLUMN, JOB, MODEL, PART, SPAN, VALUE
 from symlik.numerics.jit import Routine, inlined
 from symlik.numerics.kernel import ROW
-from symlik.numerics.lanes import copy
+from symlik.numerics.lanes import STEP, clear, copy, is_below, load, plus, splat, store
 from symlik.numerics.memory import call, doubles, int64s, layout, record
 
-SAMPLE = 48  # responses that are sorted for the summary
+SAMPLE = 48  # responses that are sorted for the summary; three vectors of any width divide it
 TRIALS = 160  # combinations tried, at most
 MOST = 8  # starts given, at most
 
@@ -32,14 +32,26 @@ def _sort_sample(starter: Any, job: Any) -> int:
     column, sample = record(starter.typical, COLUMN, 0), doubles(starter.sample)
     rows = job.last - job.first
     count = min(rows, SAMPLE)
+    first, apart = column.values + job.fit * column.fit_stride + job.first * column.stride, rows / count
+    values = doubles(starter.values)
+    for i in range(SAMPLE):
+        values[i] = doubles(first + int((i + 0.5) * apart) * column.stride)[0] if i < count else math.inf
+        sample[i] = -math.inf
+    ranks = starter.values + 8 * SAMPLE
+    for at in range(0, 8 * count, 3 * STEP):  # by counting ranks, which has no branches to mispredict
+        x, y, z = load(starter.values + at), load(starter.values + at + STEP), load(starter.values + at + 2 * STEP)
+        of_x = of_y = of_z = splat(0.0)
+        for j in range(count):
+            other = splat(values[j])
+            of_x, of_y = plus(of_x, is_below(other, x)), plus(of_y, is_below(other, y))
+            of_z = plus(of_z, is_below(other, z))
+        store(ranks + at, of_x)
+        store(ranks + at + STEP, of_y)
+        store(ranks + at + 2 * STEP, of_z)
     for i in range(count):
-        row = job.first + (2 * i + 1) * rows // (2 * count)
-        value = doubles(column.values + job.fit * column.fit_stride + row * column.stride)[0]
-        j = i
-        while j > 0 and sample[j - 1] > value:
-            sample[j] = sample[j - 1]
-            j -= 1
-        sample[j] = value
+        sample[int(doubles(ranks)[i])] = values[i]
+    for i in range(1, count):  # ties have left gaps
+        sample[i] = max(sample[i], sample[i - 1])
     return count
 
 
@@ -50,9 +62,9 @@ def _values(starter: Any, hint: Any, found: Any, count: int) -> tuple[float, ...
     size = max(int(hint.last * count) - first, 1)
     part, none = doubles(starter.sample + 8 * first), math.nan
     centre, mean = part[size // 2], 0.0
-    for i in range(size):
-        mean += part[i] / size
-    mean = found.total / found.weight if size == count else mean
+    for i in range(size if size < count else 0):
+        mean += part[i]
+    mean = found.total / found.weight if size == count else mean / size
     width = found.largest - found.smallest
     spread = (part[3 * size // 4] - part[size // 4]) / 1.35
     spread = spread if spread > 0 else width / 4 if width > 0 else abs(centre) if centre != 0 else 1.0
@@ -102,8 +114,8 @@ def _place(starter: Any, k: int, p: int, trial: int, theta: int) -> None:
 
 
 @Routine
-def choose(address: int, job_address: int, tally: int) -> None:
-    """Write the starts for a job's rows, best first."""
+def choose(address: int, job_address: int, tally: int, compare: int) -> None:
+    """Write the starts for a job's rows, best first; or else just the plainest, untried."""
     starter, job = record(address, STARTER, 0), record(job_address, JOB, 0)
     model = record(job.model, MODEL, 0)
     k, p, block, picks = model.k, model.p, doubles(starter.block), int64s(starter.picks)
@@ -121,13 +133,20 @@ def choose(address: int, job_address: int, tally: int) -> None:
         length = size if record(model.parts, PART, a).varies else 1
         hint.shift = 0.0  # what the offset adds, on average
         for i in range(length):
-            hint.shift += eta[i] / length
+            hint.shift += eta[i]
+        hint.shift /= length
         hint.choices = 0
         for c in range(6 if hint.kind >= 0 else 0):
             if hint.low < block[a * ROW + c] < hint.high and math.isfinite(block[(k + a) * ROW + c]):
                 block[(k + a) * ROW + hint.choices] = block[(k + a) * ROW + c]
                 hint.choices += 1
         combinations = min(combinations * max(hint.choices, 1), 2**40)
+
+    if not compare:
+        clear(starter.picks, k)
+        _place(starter, k, p, 0, starter.starts)
+        starter.count = 1
+        return
 
     values, trials, state = doubles(starter.values), min(combinations, TRIALS), 1
     for trial in range(trials):

@@ -1,7 +1,7 @@
 """Where a search ended, and how its coefficients and their covariance look to the user."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,8 +44,7 @@ class Estimate:
         return matrix
 
 
-@dataclass(frozen=True)
-class _Linked:
+class _Linked(NamedTuple):
     code: Code
     index: int
     stored: slice
@@ -67,8 +66,8 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
 
     Those with a sign in `limits`, and infinite ones, become the end of their domain.
     """
-    values, slopes = coefficients.copy(), np.ones_like(coefficients)
-    if bounded := limits is not None and limits.any():
+    values, slopes = coefficients.copy(), np.ones(coefficients.shape)
+    if bounded := limits is not None and np.count_nonzero(limits) > 0:
         assert limits is not None
         values = np.where(limits == 0, values, np.copysign(np.inf, limits))
     for each in _linked(model):
@@ -77,8 +76,10 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
             eta.clip(parameter.domain.low, parameter.domain.high, out=eta)
         elif parameter.link != "identity":
             endless = np.isinf(eta)
-            value, slope = each.code.inverse_link(*[np.where(endless, 1.0, eta)] * k)[each.index :: k][:2]
-            if endless.any():
+            count = np.count_nonzero(endless)
+            found = each.code.inverse_link(*[np.where(endless, 1.0, eta) if count else eta] * k)
+            value, slope = found[each.index], found[k + each.index]
+            if count:
                 value = np.where(endless, np.where(eta * slope > 0, parameter.domain.high, parameter.domain.low), value)
             values[..., each.stored], slopes[..., each.stored] = value, slope
     return values, slopes

@@ -75,13 +75,15 @@ def _searches(
 ) -> list[Search]:
     """The searches from starts that are built on `base`; none if the likelihood is zero at them all."""
     model, local, starter = likelihood.model, likelihood.local, Starter(likelihood, base, given)
-    for sample in dict.fromkeys([local.thinned(_FENCED_SAMPLE if _is_fenced(model) else _START_SAMPLE), local]):
+    for sample in dict.fromkeys([local.thinned(start_sample(model)), local]):
         starts = starter.choose(sample, tally)
         if settings.curved and not len(starts):
             others = (Starter(likelihood, point, given) for point in scatter.retreats(local, base, settings))
             few = local.thinned(_FENCED_SAMPLE)
             starts = next((found for other in others if len(found := other.choose(few, tally))), starts)
-        searches = climb(likelihood, list(_attempts(model, starts, settings)), successes_wanted(model), tally.weight)
+        searches = climb(
+            likelihood, list(attempts_from(model, starts, settings)), successes_wanted(model), tally.weight
+        )
         if any(search.status != INFEASIBLE for search in searches):
             return searches
     return []
@@ -133,9 +135,14 @@ def _tally(likelihood: Likelihood, statistics: bool) -> Tally:
     return tally
 
 
-def _is_fenced(model: Model) -> bool:
+def is_fenced(model: Model) -> bool:
     """Whether one row can make a point impossible."""
     return model.code.support is not None and not model.code.response.discrete
+
+
+def start_sample(model: Model) -> int:
+    """On how many rows the candidates for a start are compared."""
+    return _FENCED_SAMPLE if is_fenced(model) else _START_SAMPLE
 
 
 def successes_wanted(model: Model) -> int:
@@ -143,7 +150,7 @@ def successes_wanted(model: Model) -> int:
     free = sum(bool(predictor.names) for predictor in model.predictors)
     if any(predictor.curve for predictor in model.predictors):
         return 6
-    return 8 if free > 2 else 4 if free == 2 and _is_fenced(model) else free
+    return 8 if free > 2 else 4 if free == 2 and is_fenced(model) else free
 
 
 def first_held(model: Model, settings: Settings) -> Settings:
@@ -154,7 +161,7 @@ def first_held(model: Model, settings: Settings) -> Settings:
     return settings._replace(held=held)
 
 
-def _attempts(model: Model, starts: np.ndarray, settings: Settings) -> Iterator[Attempt]:
+def attempts_from(model: Model, starts: np.ndarray, settings: Settings) -> Iterator[Attempt]:
     if not settings.curved:
         settings = first_held(model, settings) if settings.scoring else settings
         yield from (Attempt(start, settings) for start in starts)

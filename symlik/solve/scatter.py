@@ -14,7 +14,7 @@ from symlik.solve.step import SLOW
 _DRAWS = 32  # starts in a round
 _ROUNDS = 12
 _WORK = 1e7  # nanoseconds that one pass from each start of a round may take
-_SPARSE = 15  # rows for each coefficient, below which chance alone makes extra maxima
+SPARSE = 15  # rows for each coefficient, below which chance alone makes extra maxima
 _DECISIVE = 2.0  # the gain in log-likelihood that outweighs the maximum nearest to the user's own start
 
 
@@ -23,7 +23,7 @@ def misfits(sample: Sweep, theta: np.ndarray) -> bool:
     terms, rows = sample.terms(theta), slice(None) if sample.count == sample.n else _visited(sample)
     predictors = sample.model.predictors
     for a, predictor in enumerate(predictors):
-        for column in _columns(sample, a) if predictor.curve else ():
+        for column in columns_of(sample, a) if predictor.curve else ():
             pull = terms[1 + a][column[rows].argsort()]
             signs = np.sign(pull)  # a few large residuals would hide the rest
             pattern = max(_autocorrelation(pull), _autocorrelation(signs - signs.mean()))
@@ -46,20 +46,25 @@ def _visited(sample: Sweep) -> np.ndarray:
     return np.add.outer(np.arange(0, sample.n, sample.gap), np.arange(sample.piece)).ravel()[: sample.count]
 
 
-def _columns(sample: Sweep, a: int) -> list[np.ndarray]:
+def columns_of(sample: Sweep, a: int) -> list[np.ndarray]:
     values = (sample.rows[column.values] for column in sample.model.predictors[a].columns if column.values)
     return [column for column in values if column.ndim]
+
+
+def always_has_rivals(model: Model) -> bool:
+    """Whether it is a mixture, or has a trend in an angle."""
+    leading = model.code.parameters[0]
+    return leading.part != (0, 1) or bool(leading.period and model.predictors[0].linear)
 
 
 def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
     """Whether the starts led to different ends, or few rows or a slow search meet a likelihood that is not concave."""
     model, first = sample.model, searches[0]
-    leading = model.code.parameters[0]
-    if leading.part != (0, 1) or (leading.period and model.predictors[0].linear):  # a mixture, or a trend in an angle
+    if always_has_rivals(model):
         return True
     if len(searches) > 1 and any(abs(search.value - first.value) > 1e-2 for search in searches[1:]):
         return model.p > 2
-    sparse = sample.count < _SPARSE * model.p
+    sparse = sample.count < SPARSE * model.p
     if not (sparse or first.state["passes"] > SLOW) or first.status == INFEASIBLE:
         return False
     free = [a for a, predictor in enumerate(model.predictors) if predictor.names]
@@ -93,7 +98,7 @@ def around(stage: Likelihood, starts: list[np.ndarray], searches: list[Search], 
     reach = stage.count**0.5 / (peaks[0] if peaks else first).scale
     reach = np.where(units > 0, np.minimum(reach, 1.5 * units), reach) * ~stage.basis.aliased
     centres, rng = [*(peak.theta for peak in peaks[:1] * 2 + peaks[-1:]), *starts[:3]], np.random.default_rng(0)
-    count = _count(stage) * (3 if stage.count < _SPARSE * stage.p and 3 < stage.p < 20 else 1)
+    count = _count(stage) * (3 if stage.count < SPARSE * stage.p and 3 < stage.p < 20 else 1)
     moves = rng.normal(size=(count, stage.p)) * rng.choice([0.3, 0.6, 1.2], size=(count, 1))
     return [centres[draw % len(centres)] + reach * move for draw, move in enumerate(moves)]
 
@@ -181,7 +186,7 @@ def _curve_starts(
     spans, values, pooled = [], [], start.copy()
     for a, predictor in enumerate(model.predictors):
         if curve := predictor.curve:
-            columns = [column[:: max(1, sample.n // 1000)] for column in _columns(sample, a)]
+            columns = [column[:: max(1, sample.n // 1000)] for column in columns_of(sample, a)]
             own = [as_slice(span) for span in model.curve_ranges(a)]
             given = curve.inverse_link(*(start[span.start] for span in own))[: len(own)]
             drawn = curve.link(*(_plausible(float(value), columns, count, rng) for value in given))

@@ -86,7 +86,9 @@ class Starter:
         """The starts, as rows, that do best on a sample."""
         sample.plan.with_kernel()
         summary, space = np.array([0.0] * 5 + list(tally[:5])), sample.borrow()
-        candidates.choose.call(self.address, space.aim(0, sample.n, sample.piece, sample.gap), address_of(summary))
+        candidates.choose.call(
+            self.address, space.aim(0, sample.n, sample.piece, sample.gap), address_of(summary), True
+        )
         sample.release(space)
         return self._starts[: self._room.view(np.int64)[len(STARTER) - 1]].copy()
 

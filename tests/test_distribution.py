@@ -307,3 +307,17 @@ def test_a_family_pickles_without_its_guess():
     family.guess = lambda y: {"mu": y.mean()}
     copy = pickle.loads(pickle.dumps(family))
     assert (copy.code, copy.guess, copy.parameters) == (family.code, None, ("mu", "shape"))
+
+
+@pytest.mark.parametrize(
+    ("name", "varied", "centre"),
+    [("beta", "mu", 0.4), ("inverse_gaussian", "mu", 2.0), ("gamma", "shape", 3.0), ("skew_normal", "alpha", 1.0)],
+)
+def test_many_rows_with_their_own_parameter_equal_a_few(name, varied, centre, rng):
+    family, values, q = resolve(name), centre * rng.uniform(0.3, 2.2, 6000), rng.uniform(size=6000)
+    values[0], q[1:5] = np.nan, [0, 1, 1e-12, 1 - 1e-12]
+    many, few = AT[name] | {varied: values}, AT[name] | {varied: values[:400]}
+    y = family.quantile(q, **many)
+    assert_allclose(y[:400], family.quantile(q[:400], **few), rtol=1e-9)
+    assert_allclose(family.cdf(y, **many)[:400], family.cdf(y[:400], **few), rtol=1e-9)
+    assert_allclose(family.sf(y, **many)[:400], family.sf(y[:400], **few), rtol=1e-9)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symlik.contract import FamilyCode
-from symlik.distribution import counting, integrals, table
+from symlik.declare.domains import Interval
+from symlik.distribution import counting, integrals, interpolation, table
 from symlik.distribution.units import standardise
 
 Values = Sequence[ArrayLike]
@@ -36,6 +37,14 @@ def _completed(closed: np.ndarray | None, fallback: Callable[[Arrays], np.ndarra
     return closed
 
 
+def _from_tables(code: FamilyCode, answer: Any, inputs: Arrays, option: int, domain: Interval) -> np.ndarray:
+    def exact(inputs: Arrays) -> np.ndarray:
+        return integrals.for_each_row(code, answer, inputs, 1, option, table.MEMORY)
+
+    quick = interpolation.interpolate(exact, inputs, domain) if interpolation.suits(code, inputs) else None
+    return _completed(quick, exact, inputs)
+
+
 def support(code: FamilyCode, known: Values, eta: Values) -> tuple[Any, Any]:
     """The ends of the support. A count attains them."""
     if code.support is None:
@@ -52,7 +61,8 @@ def _tail(code: FamilyCode, y: ArrayLike, known: Values, eta: Values, upper: boo
     def fallback(inputs: Arrays) -> np.ndarray:
         standard = standardise(code, inputs[:-1])
         arguments = [*standard.values, standard.reduce(inputs[-1])]
-        return integrals.for_each_row(code, table.probabilities, arguments, 1, upper, table.MEMORY)
+        found = _from_tables(code, table.probabilities, arguments, upper, Interval(0, np.inf))
+        return np.minimum(found, 1, out=found)
 
     *values, y = inputs = _arrays(*known, *eta, y)
     closed = None
@@ -85,7 +95,7 @@ def quantile(code: FamilyCode, q: ArrayLike, known: Values, eta: Values) -> np.n
         standard = standardise(code, inputs[:-1])
         shape = standard.shape_with(inputs[-1])
         arguments = [*standard.values, inputs[-1] if inputs[-1].shape == shape else np.broadcast_to(inputs[-1], shape)]
-        return standard.restore(integrals.for_each_row(code, table.quantiles, arguments, 1, 0, table.MEMORY))
+        return standard.restore(_from_tables(code, table.quantiles, arguments, 0, code.response))
 
     *values, q = inputs = _arrays(*known, *eta, q)
     closed = None

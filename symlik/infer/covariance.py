@@ -80,14 +80,19 @@ def _summed(likelihood: Likelihood, triangle: Any, theta: np.ndarray) -> np.ndar
 
 
 def scores_by(part: Sweep, theta: np.ndarray, codes: np.ndarray, clusters: int) -> Any:
-    """The gradient summed within each cluster, as a sparse matrix with a row for each."""
+    """The gradient summed within each cluster, with a row for each; sparse if the design is."""
     from scipy import sparse
 
-    total = sparse.csr_array((clusters, part.p))
+    model = part.model
+    dense = not any(predictor.slots or predictor.sparse for predictor in model.predictors)
+    total = np.zeros((clusters, part.p)) if dense else sparse.csr_array((clusters, part.p))
     for run, piece in part.pieces():
         slopes = piece.terms(theta)[1:] * piece.rows.get("weight", 1.0)
-        for a, predictor in enumerate(part.model.predictors):
-            if predictor.names:
+        for a, predictor in enumerate(model.predictors):
+            if dense:
+                for j, column in zip(model.dense_ranges[a], piece.dense_jacobian(theta, a), strict=True):
+                    total[:, j] += np.bincount(codes[run], slopes[a] * column, clusters)
+            elif predictor.names:
                 gather = sparse.csr_array((slopes[a], (codes[run], np.arange(piece.n))), shape=(clusters, piece.n))
                 total = total + gather @ piece.jacobian(theta, a)
     return total
@@ -114,4 +119,5 @@ def _cluster_scores(fitted: Fitted, cluster: Any) -> Any:
     if len(levels) < 2:
         raise DataError("A clustered covariance needs at least two clusters.")
     scores = scores_by(fitted.likelihood.local, fitted.estimate.theta, codes, len(levels))
-    return scores.toarray() if scores.nnz > 0.2 * scores.shape[0] * scores.shape[1] else scores
+    filled = hasattr(scores, "nnz") and scores.nnz > 0.2 * scores.shape[0] * scores.shape[1]
+    return scores.toarray() if filled else scores

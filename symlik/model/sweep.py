@@ -230,7 +230,9 @@ class Sweep(Likelihood):
     def pieces(self) -> Iterator[tuple[slice, "Sweep"]]:
         """The rows in runs short enough that their Jacobian is small."""
         length = max(BLOCK, 2_000_000 // (1 + sum(each.dense + len(each.slots) for each in self.model.predictors)))
-        for first in range(0, self.n, length):
+        if self.n <= length:
+            yield slice(None), self
+        for first in range(0, self.n * (self.n > length), length):
             run = slice(first, min(self.n, first + length))
             yield run, Sweep(self.model, self.basis, take(self.rows, run), run.stop - first)
 

@@ -234,3 +234,22 @@ def test_bootstrap_refuses_an_unknown_scheme(rng):
     start = rng.uniform(1, 5, 50)
     with pytest.raises(sl.DataError, match="overlap"):
         sl.fit("weibull", start, upper=start + 1).bootstrap(10)
+
+
+def test_neighbours_do_not_lead_a_fit_to_a_lesser_maximum(rng):
+    y = rng.standard_cauchy((200, 21))
+    y[100:, 3:] += 50  # most of each later row lies far off, and a few values stay where the earlier rows were
+    fits = sl.fit_many("cauchy", y, sigma=1)
+    assert (abs(fits.params["mu"][100:] - 50) < 2).all()
+
+
+def test_peaks_far_from_the_start_are_found(rng):
+    x, places = np.linspace(0, 10, 60), np.linspace(1.5, 8.5, 8)
+    y = 5 * np.exp(-((x - places[:, None]) ** 2) / 0.5) + rng.normal(0, 0.2, (8, 60))
+    fits = sl.fit_many("normal", y, {"x": x}, mu=sl.Curve("a*exp(-(x - m)**2/w)", a=4, m=5, w=0.5))
+    np.testing.assert_allclose(fits.params["m"], places, atol=0.1)
+
+
+def test_a_limit_that_leaves_a_parameter_undetermined_fails(rng):
+    y = np.vstack([rng.negative_binomial(2, 0.3, 40), np.zeros(40)])
+    assert sl.fit_many("negative_binomial", y).status.tolist() == ["converged", "failed"]

@@ -83,8 +83,17 @@ class Profiler:
         return self._dense
 
     def _quick(self, quantities: Sequence[Quantity]) -> Tangent | None:
-        doubtful = any(each.limit or (self._scant and each.uses) for each in quantities)
+        doubtful = any(each.limit or (self._scant and each.uses) or self._may_lift(each) for each in quantities)
         return None if doubtful else self._tangent
+
+    def _may_lift(self, quantity: Quantity) -> bool:
+        """Whether psi may draw a coefficient back from its limit, as a large variance draws alpha from 0.
+
+        Its slope in that coefficient has vanished on the plateau, so only a search from elsewhere can tell.
+        """
+        drift = self.fitted.estimate.drift
+        involved = quantity.support[quantity.support < len(drift)]
+        return not quantity.linear and bool(self.fitted.boundary.any() and drift[involved].any())
 
     def top(self, quantities: Sequence[Quantity]) -> Point:
         psi = np.array([quantity.derivatives(self.theta)[0] for quantity in quantities])

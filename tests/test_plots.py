@@ -130,3 +130,18 @@ def test_what_cannot_be_drawn_is_explained(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"need matplotlib.*\[plot\]"):
         fit.plot()
+
+
+@pytest.mark.parametrize("family", ["weibull", "normal"])
+def test_rows_in_intervals_have_a_bar_for_each_interval(family):
+    counts = np.array([10, 30, 25, 15])
+    lower = np.repeat([0.0, 1, 2, 3], counts)
+    bars = plots.density(sl.fit(family, lower, upper=lower + 1)).patches
+    drawn = [(bar.get_x(), bar.get_width(), bar.get_height()) for bar in bars]
+    np.testing.assert_allclose(drawn, np.column_stack([range(4), np.ones(4), counts / 80]), atol=1e-6)
+
+
+def test_counts_in_intervals_share_their_interval():
+    bars = plots.density(sl.fit("poisson", [1, 1, 1, 3], upper=[3, 3, 3, 5])).patches
+    heights = {round(bar.get_center()[0]): bar.get_height() for bar in bars if bar.get_height()}
+    assert heights == pytest.approx({2: 3 / 8, 3: 3 / 8, 4: 1 / 8, 5: 1 / 8})

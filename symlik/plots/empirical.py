@@ -16,6 +16,7 @@ class Empirical(NamedTuple):
     name: str
     points: np.ndarray
     masses: np.ndarray
+    starts: np.ndarray | None = None  # where each mass is known only to lie between its start and its point
 
 
 def empirical(rows: Rows) -> Empirical:
@@ -60,4 +61,7 @@ def _turnbull(rows: Rows) -> Empirical:
         before, masses = masses, counts / counts.sum()
         if abs(masses - before).sum() < 1e-6:
             break
-    return Empirical("Turnbull", points[:-1], masses[:-1])
+    ends = np.union1d(y, upper)
+    previous = np.concatenate([[-np.inf], ends])[np.searchsorted(ends, points[:-1])]
+    starts = np.where(np.isin(points[:-1], y[y == upper]), points[:-1], previous)
+    return Empirical("Turnbull", points[:-1], masses[:-1], starts)

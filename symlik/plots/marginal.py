@@ -34,6 +34,10 @@ def density(fit: "Fit", ax: Any = None) -> Any:
     atoms = np.isin(seen.points, code.masses)
     low, high, width = _span(Empirical(seen.name, seen.points[~atoms], seen.masses[~atoms]), fitted.nobs)
     bars = int(np.clip(math.ceil((high - low) / width), 5, _MOST_BARS))
+    if seen.starts is not None:
+        starts = np.maximum(seen.starts[~atoms], code.response.low - code.response.discrete)
+        starts = np.where(np.isfinite(starts), starts, seen.points[~atoms] - width)
+        low = min(low, starts[seen.points[~atoms] >= low].min(initial=low) + code.response.discrete)
     if code.response.discrete:
         step = math.ceil((high - low + 1) / (_MOST_BARS if high - low < _MOST_BARS else bars))
         edges = np.arange(low, high + step + 1, step) - 0.5
@@ -42,7 +46,18 @@ def density(fit: "Fit", ax: Any = None) -> Any:
     else:
         edges, grid = np.linspace(low, high, bars + 1), np.linspace(low, high, 301)
         model = np.where(np.isin(grid, code.masses), np.nan, _averaged(fitted, everyone, grid, _density))
-    heights = np.histogram(seen.points[~atoms], edges, weights=seen.masses[~atoms])[0] / np.diff(edges)
+    if seen.starts is None:
+        shares = np.histogram(seen.points[~atoms], edges, weights=seen.masses[~atoms])[0]
+    else:
+        shift = 0.5 * code.response.discrete
+        edges = edges if shift else _snapped(edges, np.union1d(starts, seen.points[~atoms]))
+        shares = _shared_out(
+            np.minimum(starts, seen.points[~atoms] - 2 * shift) + shift,
+            seen.points[~atoms] + shift,
+            seen.masses[~atoms],
+            edges,
+        )
+    heights = shares / np.diff(edges)
     ax.bar(edges[:-1], heights, np.diff(edges), align="edge", color=FAINT, edgecolor="white", label=seen.name)
     style = {"marker": "o", "markersize": 4, "linewidth": 0.8} if code.response.discrete else {"linewidth": 1.8}
     ax.plot(grid, model, color=MODEL, label=canvas.level_label(code.name), **style)
@@ -91,6 +106,19 @@ def survival(fit: "Fit", by: str | None = None, ax: Any = None) -> Any:
     ax.set_ylim(-0.02, 1.02)
     title = f"Fitted survival over {'the data' if name == 'data' else name}"
     return canvas.finish(ax, title, fitted.recipe.response, "probability of exceeding", by)
+
+
+def _snapped(edges: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Each inner edge moved to the nearest of the observed intervals' ends: the data tell nothing finer."""
+    inner = ends[np.searchsorted((ends[1:] + ends[:-1]) / 2, edges[1:-1])] if len(ends) else ends
+    return np.union1d(edges[[0, -1]], inner.clip(edges[0], edges[-1]))
+
+
+def _shared_out(starts: np.ndarray, ends: np.ndarray, masses: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The mass in each bar, where each is spread evenly from its start to its end."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        below = np.where(ends <= edges[:, None], 1, np.clip((edges[:, None] - starts) / (ends - starts), 0, 1))
+    return np.diff(below[1:] @ masses, prepend=masses[ends < edges[0]].sum())
 
 
 def _density(law: Distribution, y: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def lr_test(smaller: Fit, larger: Fit) -> Test:
     """
     for given in (smaller, larger):
         if not isinstance(given, Fit):
-            raise DataError(f"lr_test compares two results of sl.fit, but got a {type(given).__name__}.")
+            raise DataError(f"lr_test compares two results of sl.fit, not {type(given).__name__}.")
     return likelihood_ratio(smaller._fitted, larger._fitted)
 
 

@@ -34,6 +34,10 @@ class Family:
     def __reduce__(self) -> tuple[Any, ...]:
         return Family, (self.code,)
 
+    def __deepcopy__(self, memo: Any) -> "Family":
+        # A generated module hands this on too, so that scikit-learn can clone an estimator that holds one.
+        return self
+
     def _at(self, values: dict[str, ArrayLike]) -> "Distribution":
         from symlik.distribution.bound import bind
 

@@ -233,7 +233,7 @@ class Fit:
             return partitioned.predict(self, data, what, inputs)
         from symlik.infer import prediction
 
-        return prediction.predict(self._fitted, *prediction.rows_for(self._fitted, data, inputs), what)
+        return prediction.predict(self._fitted, *prediction.rows_for(self._fitted, data, inputs, what), what)
 
     def predict_interval(
         self,
@@ -257,7 +257,7 @@ class Fit:
         fitted = self._fitted
         intervals.check_method(method)
         critical = fitted.critical(level, small_sample)
-        table = prediction.interval(fitted, *prediction.rows_for(fitted, data, inputs), what, method, critical)
+        table = prediction.interval(fitted, *prediction.rows_for(fitted, data, inputs, what), what, method, critical)
         source = fitted.table.data if data is None and not inputs and fitted.table else data
         index = source.index if is_pandas(source, "DataFrame") and len(source) == table.shape[1] else None
         return self._frame(table.T, index, ("estimate", "lower", "upper"))

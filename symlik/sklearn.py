@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -68,6 +69,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     ) -> None:
         self.family, self.features, self.fixed = family, features, fixed
         self.fit_intercept, self.links, self.start = fit_intercept, links, start
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"family": resolve(self.family)} if isinstance(self.family, ModuleType) else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -147,3 +147,39 @@ def test_bad_requests_are_refused(arguments, message):
     for call in (fit.predict, fit.predict_interval):
         with pytest.raises(sl.DataError, match=message):
             call(*arguments)
+
+
+def test_an_interval_lets_an_estimate_leave_its_boundary():
+    """The estimate is the exponential limit, but the high quantile's upper end belongs to a heavy tail."""
+    y = stats.expon.ppf(np.linspace(0.02, 0.97, 40))
+    fit = sl.fit("lomax", y)
+    upper = fit.predict_interval(what=0.995, small_sample=False).upper[0]
+
+    def nll(xi):
+        return -stats.genpareto.logpdf(y, xi, scale=upper / stats.genpareto.ppf(0.995, xi)).sum()
+
+    best = optimize.minimize_scalar(nll, bounds=(1e-9, 1))
+    assert fit.boundary and best.x > 0.1
+    assert 2 * (fit.loglik + best.fun) == pytest.approx(CHI, abs=1e-3)
+
+
+def test_a_prediction_does_without_the_inputs_that_it_does_not_depend_on():
+    data = pd.DataFrame({"x": [0.0, 1, 2, 3], "y": [1.0, 2, 4, 4], "error": [0.1, 0.2, 0.1, 0.3], "n": [5, 6, 7, 8]})
+    for family, what, options in [
+        ("normal", "mean", {"sigma": sl.Fixed("error")}),
+        ("normal", "mean", {"sigma": sl.Fixed(data.error.to_numpy())}),
+        ("gamma", "mean", {"offset": {"shape": "log(n)"}}),
+        ("binomial", "p", {"n": "n"}),
+    ]:
+        fit = sl.fit(family, "y ~ x", data, **options)
+        np.testing.assert_allclose(fit.predict_interval(data[["x"]], what), fit.predict_interval(what=what))
+        with pytest.raises(sl.DataError, match="'error'|'n'|sigma"):
+            fit.predict(data[["x"]], "variance")
+    with pytest.raises(sl.DataError, match="'n'"):
+        fit.predict(data[["x"]])
+
+
+@pytest.mark.parametrize(("what", "remedy"), [("median", "what=0.5"), ([0.1, 0.9], "distribution")])
+def test_a_prediction_that_is_asked_for_wrongly_has_a_remedy(what, remedy):
+    with pytest.raises(sl.DataError, match=remedy):
+        sl.fit("poisson", [2, 4]).predict(what=what)

@@ -136,3 +136,15 @@ def test_an_exact_fit_predicts_but_has_no_spread(family):
 def test_bad_settings(data, settings, cause):
     with pytest.raises(sl.DataError, match=cause):
         Regressor(**settings).fit(*data)
+
+
+def test_a_generated_module_serves_as_the_family():
+    import pickle
+
+    from sklearn.base import clone
+
+    from symlik.generated import poisson
+
+    model = pickle.loads(pickle.dumps(Regressor(poisson)))
+    for each in (model, clone(Regressor(poisson))):
+        assert each.fit([[0], [1], [2]], [1, 2, 4]).predict([[3]]) == pytest.approx(8)

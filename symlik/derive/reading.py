@@ -156,6 +156,8 @@ def _cause(error: Exception) -> str:
         return "Python's `if`, `and`, `min` and `max` cannot act on a symbol: use sympy.Piecewise, with & and |."
     if "to float" in text or "to int" in text or "ufunc" in text or "as an integer" in text:
         return "A function from math, NumPy or SciPy needs numbers: import exp, log, gamma and the rest from sympy."
+    if "for ^" in text:
+        return "In Python a power is written **, not ^."
     if "not callable" in text:
         return f"A parameter hides a function of the same name: write it as sympy.gamma(...), say ({text})."
     return f"{type(error).__name__}: {text}"

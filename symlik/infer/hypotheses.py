@@ -66,7 +66,8 @@ def wald_test(fitted: Fitted, null: Hypothesis, kind: str, cluster: Any, small_s
     statistic = float(misses / scale @ np.linalg.solve(variance / scale / scale[:, None], misses / scale))
     if small_sample and (left := fitted.residual_df) < math.inf:
         statistic *= left / fitted.nobs
-        return Test(statistic, df, float(fdtrc(df, left, statistic / df)), f"{df} * F({df}, {left:.10g})")
+        reference = f"{df} * " * (df > 1) + f"F({df}, {left:.10g})"
+        return Test(statistic, df, float(fdtrc(df, left, statistic / df)), reference)
     return Test(statistic, df, float(chdtrc(df, statistic)), f"chi-square({df})")
 
 

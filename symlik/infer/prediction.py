@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from symlik.contract import FamilyCode
 from symlik.declare.predictors import Fixed
 from symlik.distribution.bound import Distribution
 from symlik.errors import DataError, listed, unknown
 from symlik.infer.fitted import Fitted
-from symlik.infer.targets import Target, function_for
+from symlik.infer.quantities import middle
+from symlik.infer.targets import Target, function_for, ordinary_known
 from symlik.model import checks
-from symlik.model.recipe import OBSERVED, Reading
+from symlik.model.recipe import OBSERVED, Reading, Recipe
 from symlik.model.sweep import Sweep
 from symlik.model.table import Table, is_frame
 
 
-def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Reading, Sweep]:
-    """The rows to predict: the fitted ones, or new data read by the same recipe."""
+def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any], what: Any = "observation") -> tuple[Reading, Sweep]:
+    """The rows to predict: the fitted ones, or new data read by the same recipe, with the inputs that `what` needs."""
     recipe = fitted.recipe
     if isinstance(data, str | float):
         raise DataError(f"The first argument is the new data, but it is {data!r}. Did you mean what={data!r}?")
@@ -40,6 +42,8 @@ def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Readi
     for name, key in wanted.items():  # a known value that was fitted as an array or a number may now be a column
         if name not in named and key not in recipe.texts and table and name in table.names and key.startswith("known:"):
             named[name] = table.numbers(name)
+    if lacking := [key for name, key in wanted.items() if name not in named and not _at_hand(recipe, key, table)]:
+        named |= {_keyword(key): value for key, value in _stand_ins(recipe.code, what).items() if key in lacking}
     if absent := [name for name, key in wanted.items() if key in recipe.arrays and name not in named]:
         raise DataError(
             f"This model was given {listed(absent)} as an array, so new rows need their own: pass it by keyword, as in "
@@ -48,6 +52,27 @@ def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any]) -> tuple[Readi
     reading = recipe.read(table, {wanted[name]: value for name, value in named.items()}, observed=False)
     rows = reading.rows | {"y": np.array(0.0)}
     return reading, Sweep(reading.model, fitted.basis, rows, reading.n)
+
+
+def _at_hand(recipe: Recipe, key: str, table: Table | None) -> bool:
+    """Whether an input that was not passed again is a number, or can be read from the new data."""
+    if key not in recipe.texts:
+        return key in recipe.scalars
+    used = recipe.expressions[key].columns(table or Table({})) if key in recipe.expressions else [recipe.texts[key]]
+    return table is not None and all(name in table.names for name in used)
+
+
+def _stand_ins(code: FamilyCode, what: Any) -> dict[str, float]:
+    """Ordinary values for the inputs on which a prediction does not depend, as a mean does not on each row's error."""
+    needed = Target(code, what).parameter
+    if needed is None:
+        return {}
+    values = {}
+    if what == code.parameters[needed].name:
+        values = {f"known:{name}": value for name, value in zip(code.known, ordinary_known(code), strict=True)}
+    for parameter in (*code.parameters[:needed], *code.parameters[needed + 1 :]):
+        values |= {f"fixed:{parameter.name}": middle(parameter.domain), f"offset:{parameter.name}": 0.0}
+    return values
 
 
 def _keyword(key: str) -> str:

@@ -21,6 +21,11 @@ from symlik.infer.quantities import from_link, middle
 from symlik.model.structure import unit_free
 
 Function = Callable[[list[Any], Any], np.ndarray]  # of the known values and the predictors
+_ELSEWHERE = {
+    "median": "A quantile is asked for by its probability: what=0.5.",
+    "quantile": "A quantile is asked for by its probability, as in what=0.9.",
+    "observation": "predict_interval gives the interval for a new observation, and simulate draws some.",
+}
 
 
 def is_probability(what: Any) -> bool:
@@ -37,6 +42,10 @@ def function_for(code: FamilyCode, what: Any) -> Function:
         return lambda known, eta: from_link(code, names.index(what), eta[names.index(what)])
     if isinstance(what, str) and what in ("mean", "variance"):
         return lambda known, eta: getattr(functions, what)(code, known, eta)
+    if isinstance(what, str) and what in _ELSEWHERE:
+        raise DataError(f"There is no what={what!r} here. {_ELSEWHERE[what]}")
+    if np.ndim(what):
+        raise DataError("A prediction is of one thing at a time. For several quantiles, use distribution().quantile().")
     raise unknown("prediction", what, ["mean", "variance", *names])
 
 
@@ -46,16 +55,21 @@ def _ordinary(code: FamilyCode) -> list[np.ndarray]:
     return [np.roll([middle(each.predictors, s) for s in shares], a) for a, each in enumerate(code.parameters)]
 
 
+def ordinary_known(code: FamilyCode) -> list[float]:
+    """An unremarkable value for each of the family's known ones."""
+    return [
+        math.ceil(middle(domain, 0.9)) + 4.0 * (domain.high == math.inf) if domain.discrete else middle(domain, 0.9)
+        for domain in code.known.values()
+    ]
+
+
 @lru_cache(maxsize=256)
 def proportional_parameter(code: FamilyCode, what: Any) -> int | None:
     """The parameter that the prediction is, as the mean often is, or that it is a known multiple of."""
     names = [parameter.name for parameter in code.parameters]
     if what in names:
         return names.index(what)
-    eta, known = (
-        _ordinary(code),
-        [math.ceil(middle(domain, 0.9)) + 4.0 * (domain.high == math.inf) for domain in code.known.values()],
-    )
+    eta, known = _ordinary(code), ordinary_known(code)
     with np.errstate(all="ignore"):
         ratios = function_for(code, what)(known, eta) / code.inverse_link(*eta)[: len(names)]
     return next(

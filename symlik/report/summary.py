@@ -91,7 +91,7 @@ class Summary:
             )
         self._facts = [
             _observations(fitted),
-            f"log-likelihood {fitted.estimate.loglik:.2f}, AIC {aic:.2f}, BIC {bic:.2f}",
+            f"log-likelihood {fitted.estimate.loglik:z.2f}, AIC {aic:.2f}, BIC {bic:.2f}",
         ]
         self._notes = _readings(fitted)
         calibrated = f"t on {df:,.10g} degrees of freedom, with se scaled by sqrt(n/(n - p))"

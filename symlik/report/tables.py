@@ -32,7 +32,7 @@ class Comparison(pd.DataFrame):
     def __repr__(self) -> str:
         if "status" not in self or "delta_aic" not in self:
             return super().__repr__()
-        figures = self.drop(columns=["status", "delta_bic"], errors="ignore").rename(columns={"parameters": "p"})
+        figures = self.drop(columns=["status", "delta_bic"], errors="ignore")
         text = figures.to_string(float_format="{:.2f}".format, na_rep="", index_names=False).replace("<NA>", "    ")
         notes = [f"{name}, {status}" for name, status in self["status"].items() if status != "converged"]
         return "\n".join([*(line.rstrip() for line in text.splitlines()), *[""] * bool(notes), *notes])

@@ -71,19 +71,37 @@ def test_every_link_keeps_relative_accuracy_out_to_700(name, link):
         assert_close(computed, exact, 1e-11, floor=1e-290 if link != "identity" else 1e-3)
 
 
-def binary_nll(link):
-    """mpmath would need up to 1e304 digits to tell these links' p from 1, so it is given 1 - p itself."""
-    sides = {
-        "logit": lambda eta: (mpmath.sigmoid(eta), mpmath.sigmoid(-eta)),
-        "probit": lambda eta: (mpmath.ncdf(eta), mpmath.ncdf(-eta)),
-        "cloglog": lambda eta: (-mpmath.expm1(-mpmath.exp(eta)), mpmath.exp(-mpmath.exp(eta))),
-    }
+# mpmath would need up to 1e304 digits to tell these links' p from 1, so it is given 1 - p itself.
+SIDES = {
+    "logit": lambda eta: (mpmath.sigmoid(eta), mpmath.sigmoid(-eta)),
+    "probit": lambda eta: (mpmath.ncdf(eta), mpmath.ncdf(-eta)),
+    "cloglog": lambda eta: (-mpmath.expm1(-mpmath.exp(eta)), mpmath.exp(-mpmath.exp(eta))),
+}
 
+
+def binary_nll(link):
     def nll(data, etas):
-        (y, n), (p, q) = (*data, 1)[:2], sides[link](*etas)
+        (y, n), (p, q) = (*data, 1)[:2], SIDES[link](*etas)
         return -mpmath.log(mpmath.binomial(n, y) * p**y * q ** (n - y))
 
-    return nll if link in sides else None
+    return nll if link in SIDES else None
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+@pytest.mark.parametrize(("name", "rows"), [("beta", [[0.15]]), ("beta_binomial", [[0, 7], [2, 7], [7, 7]])])
+def test_gamma_functions_of_a_mean_that_underflows(name, rows, link):
+    def nll(data, etas):
+        a, b = (side * mpmath.exp(etas[1]) for side in SIDES[link](etas[0]))
+        if name == "beta":
+            return mpmath.log(mpmath.beta(a, b)) - (a - 1) * mpmath.log(data[0]) - (b - 1) * mpmath.log(1 - data[0])
+        y, n = data
+        return -mpmath.log(mpmath.binomial(n, y) * mpmath.rf(a, y) * mpmath.rf(b, n - y) / mpmath.rf(a + b, n))
+
+    code = case(name, **{case(name).code.parameters[0].name: link}).code
+    for data, eta in product(rows, (-700, -40, -20, -9, -6, 0.6, 3.8, 5, 7, 9, 20, 40, 300)):
+        computed = code.density(*data, eta, 0.4)
+        computed[0] += code.constant(*data)[0]
+        assert_close(computed, exact_terms(nll, data, [eta, 0.4], 400), 1e-9)
 
 
 # The family, the parameter that runs to a limit, and its predictor there.

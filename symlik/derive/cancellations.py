@@ -20,7 +20,7 @@ from symlik.derive.gamma_functions import (
     StirlingAboveOne,
 )
 from symlik.derive.rewriting import Rewriter, distributed
-from symlik.derive.special_functions import LogI0, LogPhi, LogScaledI0, LogScaledPhi
+from symlik.derive.special_functions import LogI0, LogPhi, LogScaledI0, LogScaledPhi, Phi
 from symlik.derive.stable_functions import (
     Expm1,
     ExpTail2,
@@ -35,6 +35,7 @@ from symlik.derive.stable_functions import (
 
 _LOGARITHMS = (log, Log1p, Log1mexp, LogPhi, LogAddExp, LogGamma)
 _LOG_ROOT_TAU = log(2) / 2 + log(pi) / 2
+_NEGLIGIBLE = sp.Rational(1, 10**20)
 
 
 class LogSum:
@@ -53,8 +54,28 @@ class LogSum:
     def merged(self, total: Expr) -> Expr:
         if total.is_number:
             return total
-        steps = (self._flip, self._split_deviance, self._deviance, self._gamma_ratio, self._stirling, self._bessel)
         total = self._expanded(total)
+        return sp.Piecewise(*self._underflows(total), (self._cancelled(total), True))
+
+    def _underflows(self, total: Expr) -> Iterator[tuple[Expr, sp.Basic]]:
+        """Where a tail probability takes a gamma function's argument x out of range, log(gamma(x)) is -log(x)."""
+        arguments = [x for _, x in self._weighted(total, LogGamma)]
+        for x in arguments:
+            tails = Mul(*(f for f in Mul.make_args(x) if _is_tail(f) and max(map(abs, self._ranges.bounds(f))) <= 1))
+            if tails == 1 or self._is_data(x):
+                continue
+            tiny, limit = (x < _NEGLIGIBLE) & (abs(tails) < _NEGLIGIBLE), -self._rewriter.log(x)
+            far = total.xreplace({LogGamma(x): limit})
+            for count in (lifted - x for lifted in arguments if (lifted - x).free_symbols <= self._counts):
+                if count != 0:
+                    yield (
+                        self._regrouped(self._expanded(far.xreplace({LogGamma(x + count): limit}))),
+                        tiny & sp.Eq(count, 0),
+                    )
+            yield self._regrouped(self._expanded(far)), tiny
+
+    def _cancelled(self, total: Expr) -> Expr:
+        steps = (self._flip, self._split_deviance, self._deviance, self._gamma_ratio, self._stirling, self._bessel)
         while (changed := next((new for step in steps for new in step(total)), None)) is not None:
             total = self._expanded(changed)
         return self._regrouped(next(self._scaled_tail(total), total))
@@ -211,6 +232,11 @@ class LogSum:
             else:
                 addends.append(weight * rest)
         return Add(*addends, *(weight * Add(*logs) for weight, logs in by_weight.items()))
+
+
+def _is_tail(factor: Expr) -> bool:
+    """Whether it underflows at a moderate predictor, as the probit and the complementary log-log link do."""
+    return isinstance(factor, Phi) or (isinstance(factor, sp.exp | Expm1) and factor.args[0].has(sp.exp))
 
 
 def _size(total: Expr) -> int:

@@ -9,6 +9,7 @@ from symlik.derive import gamma_functions as gammas
 from symlik.derive import special_functions as specials
 from symlik.derive import stable_functions as stables
 from symlik.derive.stable_functions import Log1p, Primitive, Share, Times, antilog, exponent_of
+from symlik.derive.vocabulary import RECIPROCALS
 
 
 class Exp(Primitive):
@@ -98,18 +99,7 @@ COMPILED: dict[type[sp.Function], str] = {
 
 # SymPy's functions that are compiled as an expression in others.
 SYNONYMS: dict[type, Callable[..., Expr]] = {
-    sp.sec: lambda x: 1 / sp.cos(x),
-    sp.csc: lambda x: 1 / sp.sin(x),
-    sp.cot: lambda x: sp.cos(x) / sp.sin(x),
-    sp.sech: lambda x: 1 / sp.cosh(x),
-    sp.csch: lambda x: 1 / sp.sinh(x),
-    sp.coth: lambda x: 1 / sp.tanh(x),
-    sp.asec: lambda x: sp.acos(1 / x),
-    sp.acsc: lambda x: sp.asin(1 / x),
-    sp.acot: lambda x: sp.atan(1 / x),
-    sp.asech: lambda x: sp.acosh(1 / x),
-    sp.acsch: lambda x: sp.asinh(1 / x),
-    sp.acoth: lambda x: sp.atanh(1 / x),
+    **RECIPROCALS,
     sp.Heaviside: lambda x, middle: sp.Piecewise((0, x < 0), (1, x > 0), (middle, True)),
 }
 

@@ -17,8 +17,7 @@ _NAMES += ("gamma", "loggamma", "factorial", "binomial", "beta", "erf", "erfc", 
 _ALLOWED = (sympy.Add, sympy.Mul, sympy.Pow, Piecewise, ExprCondPair, Boolean, *(getattr(sympy, n) for n in _NAMES))
 _CONSTANTS = (sympy.Rational, sympy.NumberSymbol)
 
-# Functions that are spelled out in the others, so that no later stage need know them.
-_SPELLED: dict[type, Callable[..., sympy.Expr]] = {
+RECIPROCALS: dict[type, Callable[..., sympy.Expr]] = {
     sympy.cot: lambda x: sympy.cos(x) / sympy.sin(x),
     sympy.sec: lambda x: 1 / sympy.cos(x),
     sympy.csc: lambda x: 1 / sympy.sin(x),
@@ -31,6 +30,10 @@ _SPELLED: dict[type, Callable[..., sympy.Expr]] = {
     sympy.acoth: lambda x: sympy.atanh(1 / x),
     sympy.asech: lambda x: sympy.acosh(1 / x),
     sympy.acsch: lambda x: sympy.asinh(1 / x),
+}
+# Functions that are spelled out in the others, so that no later stage need know them.
+_SPELLED: dict[type, Callable[..., sympy.Expr]] = {
+    **RECIPROCALS,
     sympy.erf2: lambda x, y: sympy.erf(y) - sympy.erf(x),
     sympy.RisingFactorial: lambda x, k: gamma(x + k) / gamma(x),
     sympy.FallingFactorial: lambda x, k: gamma(x + 1) / gamma(x - k + 1),

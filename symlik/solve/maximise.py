@@ -150,7 +150,9 @@ def successes_wanted(model: Model) -> int:
     free = sum(bool(predictor.names) for predictor in model.predictors)
     if any(predictor.curve for predictor in model.predictors):
         return 6
-    return 8 if free > 2 else 4 if free == 2 and is_fenced(model) else free
+    # A shape may have to make up for a spread that is fixed, and can often do so in more ways than one.
+    shaped = free > 1 and any(predictor.names for predictor in model.predictors[2:])
+    return 8 if shaped else 4 if free == 2 and is_fenced(model) else free
 
 
 def first_held(model: Model, settings: Settings) -> Settings:

@@ -174,11 +174,19 @@ def _find_drift(search: Any) -> bool:
 
 @inlined
 def _is_close(search: Any) -> bool:
-    """Whether the step is too small to change the Hessian. Without a unit, a few standard errors stand for one."""
-    step, unit, scale = doubles(search.step), doubles(search.unit), doubles(search.scale)
-    close = search.whole != 0
-    for j in range(search.p):
+    """Whether the step is too small to change the Hessian. Without a unit, a few standard errors stand for one.
+
+    Units come from a few rows, and miss a rare level or a wild value. So the last step must also have left the Hessian
+    nearly as it was: each change is about half the square of the one before.
+    """
+    p, step, unit, scale = search.p, doubles(search.step), doubles(search.unit), doubles(search.scale)
+    now, before = doubles(search.sums + 8 * (1 + p)), doubles(search.fresh + 8 * (1 + p))
+    close, compared = search.whole != 0, search.iterations > 0 and search.tolerance < ROUGH
+    for j in range(p):
         close &= abs(step[j]) <= search.closeness * (unit[j] if unit[j] > 0 else 5 / scale[j])
+        if compared and not int64s(search.resting)[j]:
+            at = place(j, j, p, search.d)
+            close &= abs(now[at] - before[at]) <= 2 * math.sqrt(search.closeness) * abs(now[at])
     return close
 
 

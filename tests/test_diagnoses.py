@@ -294,3 +294,39 @@ def test_the_levels_beside_a_pinned_one_keep_their_standard_errors(frame):
     means = frame.groupby("g")["count"].mean()
     np.testing.assert_allclose(fit.params, means, atol=1e-7)
     np.testing.assert_allclose(fit.se[1:], np.sqrt(means[1:] / 60), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::symlik.errors.BoundaryWarning")
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("family", "second"), [("negative_binomial", "alpha"), ("zero_inflated_poisson", "pi")])
+def test_a_level_runs_off_to_the_right_side_though_some_of_its_rows_pull_back(family, second, seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[rng.negative_binomial(1, 0.25, 200), rng.binomial(3, 0.45, 200)]
+    fit = sl.fit(family, "y ~ g", {"y": y, "g": np.repeat(["wide", "x"], 200)}, **{second: "g"})
+    assert fit.boundary == (f"{second}[g[T.x]]",) and fit.params.iloc[-1] == -INF
+    assert fit.loglik == pytest.approx(sl.fit(family, y[:200]).loglik + sl.fit("poisson", y[200:]).loglik)
+
+
+def test_a_limit_is_where_the_link_stops():
+    with pytest.warns(sl.BoundaryWarning):
+        assert sl.fit("normal", [-1.0, -3, 0.5], links={"mu": "log"}).params["mu"] == 0
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "options", "name"),
+    [("beta_binomial", [0, 1, 1, 0, 1], {"n": 1}, "phi"), ("von_mises", [0, np.pi / 2, np.pi, -np.pi / 2], {}, "mu")],
+)
+def test_a_parameter_without_effect_gets_no_estimate(family, y, options, name):
+    with pytest.raises(sl.FitError, match=f"cannot identify {name}:"):
+        sl.fit(family, y, **options)
+
+
+@pytest.mark.parametrize(("unit", "word"), [(1e-200, "small"), (1e-160, "small"), (1e200, "large")])
+def test_a_column_whose_squares_leave_float64_is_named(frame, unit, word):
+    with pytest.raises(sl.DataError, match=rf"mu\[x\] is too {word}"):
+        sl.fit("poisson", "count ~ year + x", frame.assign(x=frame["x"] * unit))
+
+
+def test_an_exposure_without_its_logarithm_gets_a_hint(frame):
+    with pytest.raises(sl.FitError, match="give its logarithm"):
+        sl.fit("poisson", "count ~ x", frame, offset=np.linspace(1, 9000, 240))

@@ -77,3 +77,9 @@ def test_the_skew_normal_does_not_stop_at_its_inflection():
         fit = sl.fit("skew_normal", y)
         assert fit.loglik > stats.norm.logpdf(y, y.mean(), y.std()).sum() + 1e-8
         assert fit.params["alpha"] * stats.skew(y) > 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_skew_is_found_on_its_own_side_when_the_spread_is_fixed(seed):
+    y = stats.skewnorm(3).rvs(100, random_state=seed)
+    assert sl.fit("skew_normal", y, sigma=1).loglik > stats.skewnorm(3).logpdf(y).sum()

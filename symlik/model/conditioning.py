@@ -7,7 +7,7 @@ rows, is a column called aliased.
 
 import numpy as np
 
-from symlik.errors import DataError
+from symlik.errors import DataError, listed
 from symlik.model.likelihood import Likelihood
 from symlik.model.plan import GRAM, JOB, MODEL, PART, SPAN
 from symlik.model.structure import Model, as_slice, unit_free
@@ -20,6 +20,7 @@ from symlik.numerics.memory import address_of, call, doubles, record
 _WEAK = 1e-6  # a pivot below this share of its diagonal entry costs more digits than can be spared
 _DEPENDENT = 1e-11  # below this one, it is the rounding error of the cross-products
 _ROUNDING = 1e-13  # the share of a column's size that may be rounding error in the data
+_TINY = 1e-140  # a column's spread, below which its squares or its coefficient's variance leave float64
 _DENSE_UP_TO = 2500  # coefficients; beyond, the largest factor counts as the earliest columns
 
 
@@ -50,6 +51,7 @@ def condition(likelihood: Likelihood) -> None:
         if pivot > _WEAK:
             break
     else:
+        _check_sizes(model, gram, spreads)
         gram = _untangle(likelihood, linear, gram)
         spreads = np.sqrt(arrow.diagonal(gram[1 + model.p :], model.p, model.d) / (likelihood.count * mean_weight))
     np.divide(scaled, spreads, out=likelihood.basis.units, where=scaled * spreads > 0)
@@ -136,13 +138,23 @@ def _factor(gram: int, p: int, d: int, lapack: int, spreads: int, room: int) -> 
         doubles(spreads)[j] = max(doubles(spreads)[j], (matrix[place(j, j, p, d)] / doubles(room)[0]) ** 0.5)
     copy(gram + 8 * (1 + p), room + 8, size)
     doubles(room)[0] = cholesky(room + 8, p, d, lapack, room + 8 * (1 + size))
+    for j in range(p):
+        if 0 < doubles(spreads)[j] < _TINY:
+            doubles(room)[0] = 0.0
+
+
+def _check_sizes(model: Model, gram: np.ndarray, spreads: np.ndarray) -> None:
+    """Refuse columns whose squares leave float64. Tiny ones would pass for zeros, and so for aliased."""
+    if not np.isfinite(gram).all():
+        huge = model.names_at(~np.isfinite(arrow.diagonal(gram[1 + model.p :], model.p, model.d))) or model.names
+        raise NotFinite(DataError(f"The column of {listed(huge)} is too large to square in float64. Change its unit."))
+    if tiny := model.names_at((spreads > 0) & (spreads < _TINY)):
+        raise DataError(f"The column of {listed(tiny)} is too small to square in float64. Change its unit.")
 
 
 def _untangle(likelihood: Likelihood, linear: list[int], gram: np.ndarray) -> np.ndarray:
     """Find the aliased columns, and decorrelate the others if they need it. Gives the final cross-products."""
     model, basis, origin = likelihood.model, likelihood.basis, np.zeros(likelihood.p)
-    if not np.isfinite(gram).all():
-        raise NotFinite(DataError("A column is too large to square in float64. Change its unit."))
     anchors = dict(basis.anchors)
     for a, (anchor, _) in anchors.items():
         if model.indices[a][0] not in anchor:  # centring by a later column would change which one is aliased

@@ -80,16 +80,19 @@ def _sharp(estimate: Estimate) -> np.ndarray:
 def _idle_names(estimate: Estimate, start: np.ndarray) -> list[str]:
     """The constants that have no say at a limit, as a count's mean has none where every zero is a structural one."""
     likelihood, model = estimate.likelihood, estimate.likelihood.model
-    constants = [span.start for span, each in zip(model.dense_ranges, model.predictors, strict=True) if each.constant]
+    parts = zip(model.dense_ranges, model.predictors, model.code.parameters, strict=True)
+    constants = [(span.start, parameter) for span, each, parameter in parts if each.constant]
     least, idle = -estimate.loglik - estimate.tally.sums[-1], np.zeros(model.p, dtype=bool)
     own, units = arrow.diagonal(estimate.factor, model.p, model.d), likelihood.basis.units
-    for j in constants:
-        if estimate.limits[j] and np.count_nonzero(estimate.limits) > 1:
+    for j, parameter in constants:
+        # A lone limit may gain very little and still be the one maximum.
+        slack = 1e-9 if estimate.limits[j] and np.count_nonzero(estimate.limits) == 1 else 1e-3
+        if estimate.limits[j]:
             values = [start[j], 0.0]
-        elif not estimate.limits[j] and 0 < own[j] * units[j] < 1e-2 * estimate.grain**0.5:
+        elif 0 < own[j] * (1.0 if parameter.period else units[j]) < 1e-2 * estimate.grain**0.5:
             values = [start[j], 0.0, estimate.theta[j] - 2, estimate.theta[j] + 2]  # a tiny probability is not idle
         else:
             continue
         points = (np.where(np.arange(model.p) == j, value, estimate.theta) for value in values)
-        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + 1e-3 * estimate.grain for point in points)
+        idle[j] = all(likelihood.sums(point, VALUE)[0] < least + slack * estimate.grain for point in points)
     return model.names_at(idle)

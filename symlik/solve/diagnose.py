@@ -18,13 +18,18 @@ from symlik.solve.separation import separated
 
 _TOUCHING = 1e-7  # a gap to the support's end, as a share of the responses' range
 _CLOSING = 1e-3  # and one that explains why a search could only crawl
+_CLIFF = 100.0  # a range of a predictor such as a log or a logit that no smooth trend has
 
 
 def no_start(model: Model, given: bool) -> str:
     source = "the start" if given else "any automatic start"
+    pairs = zip(model.code.parameters, model.predictors, strict=True)
+    logged = any(predictor.offset and parameter.link == "log" for parameter, predictor in pairs)
+    hint = " An offset is on the link's scale: for an exposure, give its logarithm." if logged else ""
     return (
         f"The likelihood is zero or undefined at {source}: some row lies outside the support there, or a predictor "
         f"is NaN or outside its parameter's domain. Give other values with start={{...}} for {listed(model.names)}."
+        f"{hint}"
     )
 
 
@@ -57,6 +62,27 @@ def is_spike(likelihood: Likelihood, search: Search, settled: bool = True) -> bo
     return search.status in (UNBOUNDED, INFEASIBLE) or bool(
         touching(likelihood, search.theta, search.status if settled else LIMIT)
     )
+
+
+def cliffs(likelihood: Likelihood, theta: np.ndarray) -> list[int]:
+    """The later predictors that have become a step, with their parameter at an end of its domain on one side of it."""
+    model = likelihood.model
+    later = [a for a in range(1, len(model.predictors)) if model.predictors[a].linear]
+    return [
+        a
+        for a in later
+        if unit_free(model.code.parameters[a])
+        and max(likelihood.each(lambda part, a=a: np.ptp(part.predictors(theta)[a]))) > _CLIFF  # type: ignore[misc]
+    ]
+
+
+def is_chance(likelihood: Likelihood, search: Search, interior: float) -> bool:
+    """Whether a search beats the `interior` maximum's nll only by a step that picks out a few odd rows.
+
+    Some corner of the covariates nearly always holds such rows, and is worth about 1 for each coefficient.
+    """
+    count = sum(len(likelihood.model.indices[a]) for a in cliffs(likelihood, search.theta))
+    return count > 0 and interior - search.value < 2 * count
 
 
 def is_mirage(likelihood: Likelihood, search: Search) -> bool:
@@ -140,6 +166,13 @@ def explained(estimate: Estimate, start: np.ndarray) -> Estimate:
         raise FitError(
             f"The data cannot identify {listed(_flat_names(estimate))}: the likelihood is flat along a combination of "
             "them. Fix or remove one, or try another start."
+        )
+    for a in cliffs(likelihood, estimate.theta):
+        parameter = model.code.parameters[a].name
+        raise FitError(
+            f"Separation: the likelihood keeps rising as {parameter} becomes a step in its covariates, at an end of "
+            f"its domain in some rows, so {listed(model.predictors[a].names)} have no estimates. Remove covariates "
+            f"from {parameter}, or add data."
         )
     how = "ran out of iterations" if estimate.status == EXHAUSTED else "could make no further progress"
     moving = f", while {listed(model.names_at(ran))} ran far from the start" if ran.any() else ""

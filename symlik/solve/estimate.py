@@ -64,7 +64,7 @@ def _linked(model: Model) -> list[_Linked]:
 def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The user's coefficients (along the last axis) as they are reported, and the slopes of that map.
 
-    Those with a sign in `limits`, and infinite ones, become the end of their domain.
+    Those with a sign in `limits`, and infinite ones, become the end of their domain or of their link's range.
     """
     values, slopes = coefficients.copy(), np.ones(coefficients.shape)
     if bounded := limits is not None and np.count_nonzero(limits) > 0:
@@ -80,9 +80,19 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
             found = each.code.inverse_link(*[np.where(endless, 1.0, eta) if count else eta] * k)
             value, slope = found[each.index], found[k + each.index]
             if count:
-                value = np.where(endless, np.where(eta * slope > 0, parameter.domain.high, parameter.domain.low), value)
+                end = np.where(eta * slope > 0, parameter.domain.high, parameter.domain.low)
+                value = np.where(endless, _reached(each, np.sign(eta), end), value)
             values[..., each.stored], slopes[..., each.stored] = value, slope
     return values, slopes
+
+
+def _reached(each: _Linked, side: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The domain's `end`, unless the link levels off before it: under the log link, a real mean stops at 0."""
+    reach, k = each.code.parameters[each.index].predictors, len(each.code.parameters)
+    far, farther = (each.code.inverse_link(*[side * size] * k)[each.index] for size in (1e100, 1e150))
+    with np.errstate(invalid="ignore"):
+        level = (abs(far - farther) < 1e-50) & (abs(far) < 1e50) & np.isinf(np.where(side > 0, reach.high, reach.low))
+    return np.where(level, np.where(abs(far) < 1e-50, 0.0, far), end)
 
 
 def wrap_angles(model: Model, theta: np.ndarray) -> None:

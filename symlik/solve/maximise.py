@@ -95,6 +95,13 @@ def _best_of(
     """The best optimum. A spike of unbounded likelihood gives way to any; a merely failed search does not."""
     for search in searches:
         diagnose.doubt(likelihood.model, search)
+    interior = min((search.value for search in searches if search.status == CONVERGED), default=np.inf)
+    if interior < np.inf:
+        searches = [
+            each
+            for each in searches
+            if each.status == CONVERGED or each.value > interior or not diagnose.is_chance(likelihood, each, interior)
+        ]
     ordered = sorted(searches, key=rank)
     walked: list[float] = []
     sound: list[Search] = []

@@ -46,11 +46,13 @@ def _units(estimate: Estimate, a: int) -> tuple[float, np.ndarray]:
 
 
 def _pull(part: Sweep, theta: np.ndarray, a: int, unit: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are saturated in predictor a, and the way that each would still move it."""
+    """Which rows are saturated in predictor a, and the side to which each has gone."""
     k, terms = len(part.model.predictors), part.terms(theta)
     slope, bend, eta = terms[1 + a], terms[1 + k + a * (a + 3) // 2], part.predictors(theta)[a]
     # Where the slope has underflowed, the predictor itself tells the side; elsewhere the row does not depend on it.
     side = np.where(slope != 0, -np.sign(slope), np.sign(eta) * (abs(eta) > 5 * unit) * (terms[0] == 0))
+    # A row may be carried against its own pull, as a zero is where there are too few zeros. Its nll then bends down.
+    side[-bend * unit > 0.1 * abs(slope)] *= -1
     return abs(slope) * unit + abs(bend) * unit**2 < _SATURATED, side
 
 

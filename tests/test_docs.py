@@ -25,7 +25,7 @@ def short(path):
     return str(path.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=short)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=short)
 def test_a_page_runs(page, tmp_path, monkeypatch):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     monkeypatch.chdir(tmp_path)

@@ -45,7 +45,7 @@ class Doubts:
         sound = (outcomes["status"] == newton.CONVERGED) & (outcomes["iterations"] <= _LONG)
         limit = outcomes["status"] == newton.LIMIT
         if limit.any() and not is_fenced(model):  # one constant by itself, which leaves the others determined
-            idle = (variances > (_IDLE * units) ** 2) & (units > 0) & ~drifting
+            idle = (variances > (_IDLE * units) ** 2) & (units > 0) & self._constant & ~drifting
             alone = (drifting.sum(axis=1) == 1) & drifting[:, self._constant].any(axis=1)
             sound |= limit & alone & ~idle.any(axis=1) & ((abs(outcomes["loglik"]) > 1e-6) | (model.p == 1))
         sound &= (outcomes["pivot"] > _WEAK) & ((outcomes["discord"] < 1e-2) | (model.p <= 2 and not self.curved))

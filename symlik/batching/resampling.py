@@ -101,7 +101,8 @@ def _one_row_each(fitted: Fitted) -> Sweep:
 
 def _observed(rows: Rows, values: np.ndarray, rng: np.random.Generator) -> Rows:
     """The bounds within which simulated values would have been seen, going by how the real ones were."""
-    y, upper, kind = rows["y"], rows["upper"], kinds_of(rows)
+    y, upper = rows["y"], rows["upper"]
+    kind: Rows = kinds_of(rows)
     if not (kind["exact"] | kind["interval"]).any():  # each row was inspected once
         inspected = np.where(kind["right"], y, upper)
         later = values > inspected

@@ -28,7 +28,7 @@ from symlik.solve.step import SEARCH
 # In the rough nanoseconds of a pass that `Sweep.row_cost` counts.
 _ALONE = 1_000_000  # a fit this large does better by itself, with thinned samples and all the threads
 _TASK = 1_000_000  # little enough that Ctrl-C lands soon
-_CLOSENESS = 1e-6  # about the relative error of a standard error; an estimate's is its square
+_CLOSENESS = 1e-7  # about the relative error of a standard error; an estimate's is its square
 _LOOP, _TALLY = Packer(LOOP), Packer(passes.TALLY)
 
 

@@ -183,3 +183,14 @@ def test_a_prediction_does_without_the_inputs_that_it_does_not_depend_on():
 def test_a_prediction_that_is_asked_for_wrongly_has_a_remedy(what, remedy):
     with pytest.raises(sl.DataError, match=remedy):
         sl.fit("poisson", [2, 4]).predict(what=what)
+
+
+@pytest.mark.parametrize("shape", [1.3, 2.5, 2.7, 3])
+def test_a_mean_has_no_upper_end_just_where_the_data_allow_an_infinite_one(shape):
+    y = stats.lomax.ppf(np.linspace(0.02, 0.98, 30), shape)
+    fit = sl.fit("lomax", y)
+    upper = fit.predict_interval().upper[0]
+    assert (upper == np.inf) == (fit.confint("shape").lower["shape"] < 1)
+    if upper < np.inf:
+        best = optimize.minimize_scalar(lambda t: -stats.lomax.logpdf(y, 1 + np.exp(t), 0, upper * np.exp(t)).sum())
+        assert 2 * (fit.loglik + best.fun) == pytest.approx(30 * np.log1p(stats.t.isf(0.025, 29) ** 2 / 29), abs=2e-3)

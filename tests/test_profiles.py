@@ -217,3 +217,12 @@ def test_the_profile_s_table_and_a_joint_relative_likelihood():
 def test_bad_requests_are_refused(call, message):
     with pytest.raises(sl.DataError, match=message):
         call(sl.fit("normal", [4.1, 5.2, 6.3, 4.4]))
+
+
+def test_a_location_that_a_limit_made_an_end_of_the_support_can_pass_the_outermost_row():
+    y = stats.expon.ppf(np.linspace(0.02, 0.98, 30))
+    fit = sl.fit("skew_normal", y)
+    upper = fit.confint("mu").upper["mu"]
+    best = optimize.minimize(lambda t: -stats.skewnorm.logpdf(y, np.exp(t[0]), upper, np.exp(t[1])).sum(), [3, 0])
+    assert fit.boundary == ("alpha",) and upper > y.min()
+    assert 2 * (fit.loglik + best.fun) == pytest.approx(30 * np.log1p(stats.t.isf(0.025, 29) ** 2 / 29), abs=2e-3)

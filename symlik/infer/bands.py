@@ -213,7 +213,10 @@ def _nonlinear(
         eta = np.concatenate([*map(np.ravel, row.predictors(point[:p])), point[p:]])
         if a is None:
             wide = np.minimum(np.maximum(steps, 1e-4 * abs(eta - first)), np.minimum(eta - low, high - eta) / 3)
-            psi, slope, bend = differences(lambda at: target.psi(known, at), eta, wide)
+            for shrink in 30.0 ** -np.arange(4):  # a moment may be infinite a step away
+                psi, slope, bend = differences(lambda at: target.psi(known, at), eta, shrink * wide)
+                if not math.isfinite(psi) or math.isfinite(slope.sum() + bend.sum()):
+                    break
             terms[1:, 0] = [*slope[:k], *bend[lower]]
         else:
             psi, terms[1 + a] = eta[a], 1

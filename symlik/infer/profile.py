@@ -19,7 +19,7 @@ from symlik.infer.fitted import VANISHED, Fitted
 from symlik.infer.objectives import Penalised, Widened
 from symlik.infer.quantities import Quantity
 from symlik.infer.tangent import Point, Tangent
-from symlik.model.plan import EXACT
+from symlik.model.plan import EXACT, VALUE
 from symlik.numerics import arrow
 from symlik.solve import diagnose
 from symlik.solve.newton import CONVERGED, FLAT
@@ -95,6 +95,10 @@ class Profiler:
         involved = quantity.support[quantity.support < len(drift)]
         return not quantity.linear and bool(self.fitted.boundary.any() and drift[involved].any())
 
+    def _is_sharp(self, quantity: Quantity) -> bool:
+        """Whether a limit has made psi an end of the support, which only another branch can take past a row."""
+        return quantity.linear and bool(self.fitted.estimate.sharp[quantity.support].any())
+
     def top(self, quantities: Sequence[Quantity]) -> Point:
         psi = np.array([quantity.derivatives(self.theta)[0] for quantity in quantities])
         return Point(psi, 0.0, np.zeros(len(psi)), self.theta, self._anchor)
@@ -116,6 +120,10 @@ class Profiler:
             bends = self._bends[quantity.support]
             slopes = quantity.derivatives(self.theta)[1]
             spread = max(spread, math.sqrt(np.sum(slopes[bends > 0] ** 2 / bends[bends > 0])))
+        if self._is_sharp(quantity) and self._fresh:
+            # The curvature is that of the outermost row alone, so take the scale from the way to an ordinary point.
+            way = quantity.derivatives(self._fresh[0])[0] - quantity.derivatives(self.theta)[0]
+            spread = max(spread, abs(way) / self.fitted.nobs)
         return spread
 
     @cached_property
@@ -280,7 +288,7 @@ class Profiler:
             pull = side * cutoff / first if latest.slope[0] == 0 and latest is top else latest.slope[0]
             aim = [quantity], np.array([origin + side * distance + tau**2 * pull]), np.array([tau])
             point = self._solve(*aim, latest)
-            if self._doubtful and (point is None or 2 * point.drop > 0.999 * cutoff):
+            if self._doubtful and (point is None or 2 * point.drop > 0.999 * cutoff or self._is_sharp(quantity)):
                 point, beaten = self._rivalled(*aim, point), point
                 outside = outside if point is beaten else math.inf  # what was outside may not be, on this branch
             if point is None:
@@ -293,6 +301,8 @@ class Profiler:
             step = (goal - root) * root / slope if slope > 0 else math.inf
             if abs(goal - root) < 2e-4 * goal and abs(step) < 1e-3 * max(went, first):
                 return float(point.psi[0] + side * step)
+            if root < goal and self._passes_pole(quantity, side, cutoff, inside, point):
+                return side * math.inf
             if root > goal:
                 outside, failed = went, False
             elif quantity.unit and outside == math.inf and went > _ENDLESS * quantity.unit:
@@ -321,6 +331,16 @@ class Profiler:
         if outside == math.inf or (failed and not fenced and not _peaks(quantity, inside, first)):
             return self._left_open(quantity, side, inside, "no maximum can be found")
         return float(inside.psi[0])  # the likelihood falls off a cliff here
+
+    def _passes_pole(self, quantity: Quantity, side: int, cutoff: float, before: Point, point: Point) -> bool:
+        """Whether psi is infinite a little further on and still inside the region, as a heavy tail's mean may be."""
+        if quantity.linear or quantity.uses or self.noise:
+            return False
+        for share in (0.25, 1):
+            theta = point.theta + share * (point.theta - before.theta)
+            if quantity.derivatives(theta)[0] == side * math.inf:
+                return 2 * (self.fitted.estimate.likelihood.sums(theta, VALUE)[0] - self._least) < cutoff
+        return False
 
     def _left_open(self, quantity: Quantity, side: int, inside: Point, cause: str) -> float:
         warnings.warn(

@@ -318,3 +318,9 @@ class TestOnACluster:
         assert_same(sl.fit("poisson", "count ~ x + g", cut(frame)), sl.fit("poisson", "count ~ x + g", frame))
         assert len(passes) > 2
         assert before - set(client.run(os.getpid).values())
+
+
+def test_a_lazy_mean_needs_no_column_of_known_errors():
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 3], "y": [1.0, 2, 4, 4], "error": [0.1, 0.2, 0.1, 0.3]})
+    fit = sl.fit("normal", "y ~ x", frame, sigma=sl.Fixed("error"))
+    np.testing.assert_allclose(fit.predict(dd.from_pandas(frame[["x"]], 2)).compute(), fit.predict())

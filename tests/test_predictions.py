@@ -173,7 +173,7 @@ def test_a_prediction_does_without_the_inputs_that_it_does_not_depend_on():
     ]:
         fit = sl.fit(family, "y ~ x", data, **options)
         np.testing.assert_allclose(fit.predict_interval(data[["x"]], what), fit.predict_interval(what=what))
-        with pytest.raises(sl.DataError, match="'error'|'n'|sigma"):
+        with pytest.raises(sl.DataError, match=r"'error'|'n'|sigma"):
             fit.predict(data[["x"]], "variance")
     with pytest.raises(sl.DataError, match="'n'"):
         fit.predict(data[["x"]])

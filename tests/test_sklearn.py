@@ -25,7 +25,7 @@ def data(rng):
 
 
 @pytest.mark.usefixtures("quiet")
-@parametrize_with_checks([Regressor(family) for family in ("normal", "gamma", "lognormal", "weibull")])
+@parametrize_with_checks([Regressor(family) for family in ("normal", "gamma", "lognormal", "weibull", "student_t")])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -1,12 +1,11 @@
 """Predictions for fitted or new rows, and their intervals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from symlik.contract import FamilyCode
 from symlik.declare.predictors import Fixed
 from symlik.distribution.bound import Distribution
 from symlik.errors import DataError, listed, unknown
@@ -42,8 +41,8 @@ def rows_for(fitted: Fitted, data: Any, given: Mapping[str, Any], what: Any = "o
     for name, key in wanted.items():  # a known value that was fitted as an array or a number may now be a column
         if name not in named and key not in recipe.texts and table and name in table.names and key.startswith("known:"):
             named[name] = table.numbers(name)
-    if lacking := [key for name, key in wanted.items() if name not in named and not _at_hand(recipe, key, table)]:
-        named |= {_keyword(key): value for key, value in _stand_ins(recipe.code, what).items() if key in lacking}
+    unnamed = [key for name, key in wanted.items() if name not in named]
+    named |= {_keyword(key): value for key, value in stand_ins(recipe, unnamed, table, what).items()}
     if absent := [name for name, key in wanted.items() if key in recipe.arrays and name not in named]:
         raise DataError(
             f"This model was given {listed(absent)} as an array, so new rows need their own: pass it by keyword, as in "
@@ -62,17 +61,17 @@ def _at_hand(recipe: Recipe, key: str, table: Table | None) -> bool:
     return table is not None and all(name in table.names for name in used)
 
 
-def _stand_ins(code: FamilyCode, what: Any) -> dict[str, float]:
-    """Ordinary values for the inputs on which a prediction does not depend, as a mean does not on each row's error."""
-    needed = Target(code, what).parameter
-    if needed is None:
+def stand_ins(recipe: Recipe, keys: Iterable[str], table: Table | None, what: Any) -> dict[str, float]:
+    """Ordinary values for the inputs that new rows lack and a prediction does not depend on, such as a row's error."""
+    code, lacking = recipe.code, [key for key in keys if key not in OBSERVED and not _at_hand(recipe, key, table)]
+    if not lacking or (needed := Target(code, what).parameter) is None:
         return {}
     values = {}
     if what == code.parameters[needed].name:
         values = {f"known:{name}": value for name, value in zip(code.known, ordinary_known(code), strict=True)}
     for parameter in (*code.parameters[:needed], *code.parameters[needed + 1 :]):
         values |= {f"fixed:{parameter.name}": middle(parameter.domain), f"offset:{parameter.name}": 0.0}
-    return values
+    return {key: values[key] for key in lacking if key in values}
 
 
 def _keyword(key: str) -> str:

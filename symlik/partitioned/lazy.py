@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 
 from symlik.declare.predictors import Fixed
 from symlik.infer.fitted import Fitted
+from symlik.infer.prediction import stand_ins
 from symlik.model.recipe import Reading
 from symlik.model.sweep import Sweep
 from symlik.model.table import is_frame
@@ -70,8 +71,8 @@ def _new_rows(fit: Fit, call: Call, inputs: dict[str, Any], block: Block) -> Any
     return call(fit, data, **inputs)
 
 
-def for_new_rows(fitted: Fitted, call: Call, data: Any, inputs: Mapping[str, Any]) -> Any:
-    """call(fit, data, **inputs) for each partition of new data."""
+def for_new_rows(fitted: Fitted, call: Call, what: Any, data: Any, inputs: Mapping[str, Any]) -> Any:
+    """call(fit, data, **inputs), which predicts `what`, for each partition of new data."""
     fit, recipe = portable(fitted), fitted.recipe
     arrays, shared = {} if data is None or is_frame(data) else {"data": data}, {}  # type: ignore[var-annotated]
     for name, value in inputs.items():
@@ -85,7 +86,8 @@ def for_new_rows(fitted: Fitted, call: Call, data: Any, inputs: Mapping[str, Any
     columns: list[Any] = []
     if source.names is not None:
         plain = not (inputs or recipe.code.known or any(key.startswith("design:") for key in recipe.arrays))
-        columns = recipe.columns(source.names, observed=False) if plain else source.names.names
+        spared = stand_ins(recipe, recipe.texts, source.names, what)
+        columns = recipe.columns(source.names, observed=False, replaced=spared) if plain else source.names.names
     tasks = mapped(partial(_new_rows, fit, call, shared), source.blocks(columns))
     return _collection(tasks, call(fit, None), source.lengths or [np.nan] * len(tasks))
 

@@ -81,7 +81,7 @@ class PartitionedFit(Fit):
             )
         if own:
             return lazy.for_fitted_rows(self._fitted, lambda fit, _: call(fit))
-        return lazy.for_new_rows(self._fitted, call, data, inputs)
+        return lazy.for_new_rows(self._fitted, call, what, data, inputs)
 
     def distribution(self, data: Any = None, **inputs: Any) -> Any:
         if (data is None and not inputs) or holds_dask(data, *inputs.values()):
@@ -99,4 +99,4 @@ class PartitionedFit(Fit):
 
 def predict(fit: Fit, data: Any, what: str | float, inputs: dict[str, Any]) -> Any:
     """Any fit's predictions for Dask data, as a lazy array."""
-    return lazy.for_new_rows(fit._fitted, partial(Fit.predict, what=what), data, inputs)
+    return lazy.for_new_rows(fit._fitted, partial(Fit.predict, what=what), what, data, inputs)

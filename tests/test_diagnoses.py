@@ -330,3 +330,19 @@ def test_a_column_whose_squares_leave_float64_is_named(frame, unit, word):
 def test_an_exposure_without_its_logarithm_gets_a_hint(frame):
     with pytest.raises(sl.FitError, match="give its logarithm"):
         sl.fit("poisson", "count ~ x", frame, offset=np.linspace(1, 9000, 240))
+
+
+def _hardly_overdispersed(seed):
+    rng = np.random.default_rng(seed)
+    return {"x": rng.normal(size=70), "z": rng.normal(size=70), "y": rng.negative_binomial(8, 8 / 9, 70)}
+
+
+def test_a_step_that_picks_out_a_few_rows_gives_way_to_an_interior_maximum():
+    data = _hardly_overdispersed(26)
+    fit = sl.fit("negative_binomial", "y", data, alpha="x + z")
+    assert np.isfinite(fit.se).all() and fit.loglik > stats.poisson.logpmf(data["y"], data["y"].mean()).sum()
+
+
+def test_a_step_with_no_interior_maximum_beside_it_is_called_separation():
+    with pytest.raises(sl.FitError, match="alpha becomes a step"):
+        sl.fit("negative_binomial", "y", _hardly_overdispersed(13), alpha="x + z")

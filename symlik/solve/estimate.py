@@ -46,7 +46,7 @@ class Estimate:
 
 class _Linked(NamedTuple):
     code: Code
-    index: int
+    place: int
     stored: slice
 
 
@@ -71,14 +71,14 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
         assert limits is not None
         values = np.where(limits == 0, values, np.copysign(np.inf, limits))
     for each in _linked(model):
-        parameter, k, eta = each.code.parameters[each.index], len(each.code.parameters), values[..., each.stored]
+        parameter, k, eta = each.code.parameters[each.place], len(each.code.parameters), values[..., each.stored]
         if parameter.link == "identity" and bounded:
             eta.clip(parameter.domain.low, parameter.domain.high, out=eta)
         elif parameter.link != "identity":
             endless = np.isinf(eta)
             count = np.count_nonzero(endless)
             found = each.code.inverse_link(*[np.where(endless, 1.0, eta) if count else eta] * k)
-            value, slope = found[each.index], found[k + each.index]
+            value, slope = found[each.place], found[k + each.place]
             if count:
                 end = np.where(eta * slope > 0, parameter.domain.high, parameter.domain.low)
                 value = np.where(endless, _reached(each, np.sign(eta), end), value)
@@ -88,8 +88,8 @@ def natural(model: Model, coefficients: np.ndarray, limits: np.ndarray | None = 
 
 def _reached(each: _Linked, side: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The domain's `end`, unless the link levels off before it: under the log link, a real mean stops at 0."""
-    reach, k = each.code.parameters[each.index].predictors, len(each.code.parameters)
-    far, farther = (each.code.inverse_link(*[side * size] * k)[each.index] for size in (1e100, 1e150))
+    reach, k = each.code.parameters[each.place].predictors, len(each.code.parameters)
+    far, farther = (each.code.inverse_link(*[side * size] * k)[each.place] for size in (1e100, 1e150))
     with np.errstate(invalid="ignore"):
         level = (abs(far - farther) < 1e-50) & (abs(far) < 1e50) & np.isinf(np.where(side > 0, reach.high, reach.low))
     return np.where(level, np.where(abs(far) < 1e-50, 0.0, far), end)
@@ -108,6 +108,6 @@ def on_link_scale(model: Model, values: np.ndarray) -> np.ndarray:
     coefficients = values.copy()
     for each in _linked(model):
         coefficients[..., each.stored] = each.code.link(*[values[..., each.stored]] * len(each.code.parameters))[
-            each.index
+            each.place
         ]
     return coefficients

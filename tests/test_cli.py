@@ -242,3 +242,10 @@ def test_the_manuals_examples():
             assert checker.check_output(shown, result.output, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE), line
     assert count == PAGE.count("$ symlik")
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_words_in_a_censoring_column_are_answered_with_a_condition():
+    from symlik.cli.messages import reworded
+
+    message = reworded("Expected numbers for censored ('running'), but row 0 has 'yes'.")
+    assert message.endswith("""such as --censored "running == 'yes'".""")

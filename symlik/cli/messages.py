@@ -25,6 +25,8 @@ _WORDING: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
      lambda found: "needs " + " ".join(f"--param {name}=COLUMN" for name in found[1].split(", ")) + ", or a number"),
     (r"\b(offset|event|censored)=('[^']*')", r"--\1 \2"),
     (r"\badd (\w+)='(\w+)'", r"add --param \1=\2"),
+    (r"for (--censored|--event) \('(\w+)'\), but row \d+ has ('[\w ]*')\.",
+     r"""\g<0> For words, give a condition, such as \1 "\2 == \3"."""),
     (r"Use method='wald'", "The summary has Wald intervals"),
     (r"and its keyword", "and --param, --fixed or --curve"),
     (r"give the column a categorical dtype or ", ""),

@@ -248,4 +248,4 @@ def test_words_in_a_censoring_column_are_answered_with_a_condition():
     from symlik.cli.messages import reworded
 
     message = reworded("Expected numbers for censored ('running'), but row 0 has 'yes'.")
-    assert message.endswith("""such as --censored "running == 'yes'".""")
+    assert message.endswith("""such as --censored "running == 'WORD'".""")

@@ -253,3 +253,9 @@ def test_peaks_far_from_the_start_are_found(rng):
 def test_a_limit_that_leaves_a_parameter_undetermined_fails(rng):
     y = np.vstack([rng.negative_binomial(2, 0.3, 40), np.zeros(40)])
     assert sl.fit_many("negative_binomial", y).status.tolist() == ["converged", "failed"]
+
+
+def test_bootstrap_keeps_labels_and_turns(rng):
+    mixture = sl.mixture("normal", "normal").fit(np.r_[rng.normal(0, 1, 200), rng.normal(5, 1, 100)])
+    for fit in (mixture, sl.fit("von_mises", rng.vonmises(np.pi, 3, 200))):
+        np.testing.assert_allclose(fit.bootstrap(300, rng=1).params.std(), fit.se, rtol=0.2)

@@ -21,6 +21,7 @@ from symlik.model.structure import Model, Rows
 from symlik.model.sweep import Sweep
 from symlik.progress import tracked
 from symlik.result import Fit
+from symlik.solve.scatter import always_has_rivals
 
 _AT_ONCE = 2**21  # simulated values in memory
 _MOST_ROWS = 10**8
@@ -32,7 +33,14 @@ def bootstrap(fitted: Fitted, size: int, rng: Any) -> Fits:
         raise DataError(f"size is the number of simulated data sets, such as 1000, but it is {size!r}.")
     replicates = _Replicates(fitted, int(size), rng)
     parts = [replicates.fit(share) for share in tracked(range(replicates.shares), "Bootstrap", replicates.shares)]
-    return Fits(pd.RangeIndex(size), Results.joined(parts), replicates.single)
+    results = Results.joined(parts)
+    for parameter, predictor in zip(fitted.model.code.parameters, fitted.model.predictors, strict=True):
+        if parameter.period and predictor.constant:  # angles are told on the turn nearest to the estimate
+            angles = results.values[:, fitted.places[parameter.name]]
+            angles -= parameter.period * np.round(
+                (angles - fitted.values[fitted.places[parameter.name]]) / parameter.period
+            )
+    return Fits(pd.RangeIndex(size), results, replicates.single)
 
 
 class _Replicates:
@@ -42,7 +50,7 @@ class _Replicates:
         self.shares = -(-size // self._share)
         self._seeds = np.random.default_rng(rng).integers(2**63, size=self.shares)
         self._latest: tuple[int, Stack] | None = None
-        # A curve has no automatic start; the estimates are the natural one.
+        # Starting from the estimates keeps a curve's terms, and a mixture's components, in their places.
         self._start: dict[str, float] = {}
         usable = dict(zip(fitted.model.names, np.where(fitted.boundary, np.nan, fitted.values), strict=True))
         for design, predictor in zip(fitted.model.code.parameters, fitted.model.predictors, strict=True):
@@ -50,6 +58,8 @@ class _Replicates:
                 coefficients = fitted.recipe.designs[design.name].curve.coefficients  # type: ignore[attr-defined]
                 self._start |= {name: float(coef.start) for name, coef in coefficients.items()}
                 self._start |= {name: usable[name] for name in predictor.names if np.isfinite(usable[name])}
+        if always_has_rivals(fitted.model):
+            self._start |= {name: value for name, value in usable.items() if np.isfinite(value)}
 
     def _stack(self, share: int) -> Stack:
         latest = self._latest
@@ -72,7 +82,7 @@ class _Replicates:
     def fit(self, share: int) -> Results:
         stack = self._stack(share)
         results = Results(len(stack.members), stack.model.names)
-        fit_stack(stack, self._start, results)
+        fit_stack(stack, self._start, results, local=True)
         return results.finish(lambda place, start: self.single(share * self._share + place, start))
 
     def single(self, place: int, start: Mapping[str, float]) -> Fit:
@@ -119,10 +129,12 @@ def _observed(rows: Rows, values: np.ndarray, rng: np.random.Generator) -> Rows:
         cell = np.searchsorted(grid, values)
         low, high = grid[cell - 1], grid[cell]
     if kind["right"].any():
-        ends = _limits(np.where(kind["right"], y, upper), kind["right"], rows["entry"], values.shape, rng)
+        seen: Any = np.where(kind["right"], y, upper)
+        ends = _limits(seen, kind["right"], rows["entry"], values.shape, rng)
         low, high = np.where(values > ends, ends, low), np.where(values > ends, np.inf, high)
     if kind["left"].any():
-        ends = -_limits(-np.where(kind["left"], upper, y), kind["left"], np.array(-np.inf), values.shape, rng)
+        seen = np.where(kind["left"], upper, y)
+        ends = -_limits(-seen, kind["left"], np.array(-np.inf), values.shape, rng)
         low, high = np.where(values <= ends, -np.inf, low), np.where(values <= ends, ends, high)
     return {"y": low, "upper": high}
 

@@ -42,9 +42,9 @@ class Stack(NamedTuple):
     edges: np.ndarray | None = None  # each run's first row, and then n
 
 
-def fit_stack(stack: Stack, start: Mapping[str, float], results: Results) -> None:
-    """Fill in the results of the fits that plainly succeed."""
-    if stack.model.p == 0 or scatter.always_has_rivals(stack.model):
+def fit_stack(stack: Stack, start: Mapping[str, float], results: Results, local: bool = False) -> None:
+    """Fill in the results of the fits that plainly succeed. If `local`, the maximum nearest to the start will do."""
+    if stack.model.p == 0 or (scatter.always_has_rivals(stack.model) and not local):
         return
     try:
         shared = _Shared(stack, start)

@@ -332,6 +332,11 @@ def test_an_exposure_without_its_logarithm_gets_a_hint(frame):
         sl.fit("poisson", "count ~ x", frame, offset=np.linspace(1, 9000, 240))
 
 
+def test_a_level_ridge_is_not_taken_for_a_limit():
+    with pytest.raises(sl.FitError):  # every point of a half circle over two Cauchy values is a maximum
+        sl.fit("cauchy", [0.0, 1.0])
+
+
 def _hardly_overdispersed(seed):
     rng = np.random.default_rng(seed)
     return {"x": rng.normal(size=70), "z": rng.normal(size=70), "y": rng.negative_binomial(8, 8 / 9, 70)}

@@ -49,12 +49,30 @@ def _check_determined(estimate: Estimate, start: np.ndarray) -> None:
             f"The data cannot identify {listed(idle)}: the likelihood is greatest on a boundary where "
             f"{'they have' if len(idle) > 1 else 'it has'} no effect. Fix a parameter, or use a simpler family."
         )
+    if _is_level(estimate, start):
+        raise FitError(
+            f"The data cannot identify {listed(model.names)}: the likelihood is flat along a combination of them. "
+            "Add data, or fix one."
+        )
     free = model.names_at(~likelihood.basis.aliased)
     if len(free) > 1 and (model.code.response.discrete or model.kinds) and abs(estimate.loglik) < 1e-7 * estimate.grain:
         raise FitError(
             f"Complete separation: the model can give every row a probability of 1, as when all are censored, so "
             f"{listed(free)} have no estimates. Add data, or fix all of them but one."
         )
+
+
+def _is_level(estimate: Estimate, start: np.ndarray) -> bool:
+    """Whether a lone limit is only a drift along a level ridge: it has hardly left its start, and going on loses."""
+    likelihood, model = estimate.likelihood, estimate.likelihood.model
+    if estimate.pivot > 1e-10 or np.count_nonzero(estimate.limits) > 1:
+        return False
+    j, units = int(np.flatnonzero(estimate.limits)[0]), likelihood.basis.units
+    constant = any(each.constant and j in span for span, each in zip(model.dense_ranges, model.predictors, strict=True))
+    if not (constant and abs(estimate.theta[j] - start[j]) < 2 * units[j]):
+        return False
+    onward = likelihood.sums(estimate.theta + 3 * estimate.limits * units, VALUE)[0]
+    return bool(onward + estimate.tally.sums[-1] + estimate.loglik > 0.1 * estimate.grain)
 
 
 def _sharp(estimate: Estimate) -> np.ndarray:

@@ -41,6 +41,7 @@ class Row(NamedTuple):
     floor: float = np.nan
     our_memory: float = np.nan
     their_memory: float = np.nan
+    newton: float = np.nan  # the fastest peer's time, leaving out L-BFGS, which gives no Hessian
 
     @property
     def ratio(self) -> float:
@@ -51,7 +52,8 @@ class Row(NamedTuple):
             f"{1e3 * seconds:.3g}" if seconds < 1 else f"{1e3 * seconds:.0f}"
             for seconds in (self.ours, self.theirs, self.floor)
         ]
-        cells = [self.title, f"**{self.ratio:.1f}**", f"{self.goal:g}", times[0], self.peer, *times[1:]]
+        without = f" ({self.newton / self.ours:.1f})" if self.newton > self.theirs else ""
+        cells = [self.title, f"**{self.ratio:.1f}**{without}", f"{self.goal:g}", times[0], self.peer, *times[1:]]
         cells += [f"{size / 1e6:.1f}" for size in (self.our_memory, self.their_memory)]
         return f"| {' | '.join('' if cell == 'nan' else cell for cell in cells)} |"
 
@@ -109,9 +111,10 @@ def measure(key: str, draw: Draw, verbose: bool) -> Row:
     name, threads = min(rough, key=rough.__getitem__)
     with threadpool_limits(threads):
         theirs = min(rough[name, threads], least_time(work.peers[name]))
+    newton = min(seconds for (peer, _), seconds in rough.items() if "lbfgs" not in peer) if "lbfgs" in name else theirs
     floor = least_time(lambda: [values.max() for values in work.data], 0.1)
-    memory = peak_memory(ours), peak_memory(work.peers[name])
-    return Row(title, goal, least_time(ours), name.partition(", tol")[0], theirs, floor, *memory)
+    memory = peak_memory(ours), np.nan if "jax" in name else peak_memory(work.peers[name])
+    return Row(title, goal, least_time(ours), name.partition(", tol")[0], theirs, floor, *memory, newton)
 
 
 def new_process() -> Row:

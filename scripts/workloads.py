@@ -62,7 +62,7 @@ def glm(family: str, rows: int, columns: int, draw: Draw) -> Workload:
     for solver in ("newton-cholesky", "lbfgs"):
         made = partial(scikit, solver=solver, fit_intercept=False, max_iter=200)
         peers |= _tolerances(f"scikit-learn {solver}", lambda tol, made=made: made(tol=tol).fit(x, y).coef_.ravel())  # type: ignore[misc]
-    peers["glum"] = lambda: glum(fit_intercept=False).fit(x, y).coef_
+    peers |= _tolerances("glum", lambda tol: glum(fit_intercept=False, gradient_tol=tol).fit(x, y).coef_)
     return Workload(lambda: sl.fit(family, y, **{"p" if logistic else "mu": x}), peers, [x, y])
 
 

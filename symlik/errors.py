@@ -27,7 +27,7 @@ class BoundaryWarning(UserWarning):
 
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Join names for a message, cutting a long list short."""
-    words = [str(name) for name in names]
+    words = [word if len(word) <= 200 else f"{word[:200]}..." for word in map(str, names)]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
 

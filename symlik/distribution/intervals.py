@@ -202,3 +202,7 @@ def interval_terms(address: int, request_address: int) -> None:
         call(work.integrate, (address,))
         _report(address, out)
         done_low, done_high = a, b
+        if out[0] != out[0]:  # the point will be refused, and each such failure is slow
+            for later in range(j + 1, request.count):
+                doubles(request.out)[rows[later]] = math.nan
+            return

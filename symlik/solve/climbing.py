@@ -78,6 +78,8 @@ def _explore(stage: Likelihood, attempts: list[Attempt], wanted: int, weight: fl
         usual = min((search for search in searches if search.status == CONVERGED), key=rank, default=None)
         for attempt in further:
             search = _run(stage, attempt, weight, last)
+            if usual and abs(search.value - usual.value) < _SAME:  # perhaps a mixture with its labels swapped
+                continue
             if usual and search.status in (CONVERGED, FLAT) and search.value < usual.value - 1e-2:  # noqa: SIM102
                 if search.status == FLAT or scatter.is_fluke(stage.local, search, usual):
                     continue

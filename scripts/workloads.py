@@ -73,7 +73,9 @@ def factors(draw: Draw) -> Workload:
     frame = pd.DataFrame(x[:, 1:], columns=["a", "b", "c"])
     for name, size in (("town", 1000), ("make", 30)):
         codes = draw.rng.choice(size, len(x), p=draw.rng.dirichlet(np.full(size, 8.0)))
-        frame[name] = pd.Categorical.from_codes(draw.sample(codes), [f"{name}{level:04}" for level in range(size)])
+        frame[name] = pd.Categorical.from_codes(
+            draw.sample(codes) if size == 1000 else codes, [f"{name}{level:04}" for level in range(size)]
+        )
         eta += draw.rng.normal(0, 0.25, size)[frame[name].cat.codes]
     frame["claims"] = draw.rng.poisson(np.exp(eta - 1))
 

@@ -91,10 +91,11 @@ class Sweep(Likelihood):
 
     def stages(self) -> list[Likelihood]:
         sizes = [max(_FIRST_SAMPLE, 60 * self.p)]
-        if self.n // 16 > 4 * sizes[0]:
-            sizes.append(self.n // 16)
-        elif self.n // 16 > sizes[0]:
-            sizes = [self.n // 16]
+        share = self.n // (7 if self.p >= 16 else 16)  # with more coefficients, a sample leaves more to be done
+        if share > 6 * sizes[0]:
+            sizes.append(share)
+        elif share > sizes[0]:
+            sizes = [share]
         return [*(self.thinned(size) for size in sizes if 4 * size <= self.n), self]
 
     def borrow(self) -> Workspace:

@@ -58,9 +58,9 @@ def install(target: str, *groups: str) -> None:
         return
     print(f"Setting up {HOME} ...", flush=True)
     if not HOME.exists():
-        venv.create(HOME, with_pip=True)
+        venv.create(HOME)
     if not list(program(HOME).parent.glob("uv*")):
-        python("-m", "ensurepip")
+        subprocess.run([program(HOME), "-m", "ensurepip"], capture_output=True, check=True)
         python("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
     wanted = [name for group in groups for name in tomllib.loads(settings)["dependency-groups"][group]]
     python("-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", HOME, "-e", target, *wanted)

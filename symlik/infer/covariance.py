@@ -12,6 +12,7 @@ from symlik.model.sweep import Sweep
 from symlik.model.table import field_of, is_pandas
 
 KINDS = ("observed", "expected", "robust")
+_DENSE_SUMS = 1_000_000  # clusters times coefficients
 _LARGEST = 15_000  # coefficients; each full matrix then takes 1.8 GB
 
 
@@ -80,20 +81,23 @@ def _summed(likelihood: Likelihood, triangle: Any, theta: np.ndarray) -> np.ndar
 
 
 def scores_by(part: Sweep, theta: np.ndarray, codes: np.ndarray, clusters: int) -> Any:
-    """The gradient summed within each cluster, with a row for each; sparse if the design is."""
+    """The gradient summed within each cluster, with a row for each; sparse if that is smaller."""
     from scipy import sparse
 
     model = part.model
-    dense = not any(predictor.slots or predictor.sparse for predictor in model.predictors)
+    dense = not any(each.sparse or (each.slots and clusters * part.p > _DENSE_SUMS) for each in model.predictors)
     total = np.zeros((clusters, part.p)) if dense else sparse.csr_array((clusters, part.p))
     for run, piece in part.pieces():
-        slopes = piece.terms(theta)[1:] * piece.rows.get("weight", 1.0)
+        slopes = piece.terms(theta)[1 : 1 + len(model.predictors)] * piece.rows.get("weight", 1.0)
+        own = codes[run].astype(np.intp)
         for a, predictor in enumerate(model.predictors):
             if dense:
+                for indices, values in zip(*piece.slot_jacobian(theta, a), strict=True):
+                    total += np.bincount(own * part.p + indices, slopes[a] * values, total.size).reshape(total.shape)
                 for j, column in zip(model.dense_ranges[a], piece.dense_jacobian(theta, a), strict=True):
-                    total[:, j] += np.bincount(codes[run], slopes[a] * column, clusters)
+                    total[:, j] += np.bincount(own, slopes[a] * column, clusters)
             elif predictor.names:
-                gather = sparse.csr_array((slopes[a], (codes[run], np.arange(piece.n))), shape=(clusters, piece.n))
+                gather = sparse.csr_array((slopes[a], (own, np.arange(piece.n))), shape=(clusters, piece.n))
                 total = total + gather @ piece.jacobian(theta, a)
     return total
 

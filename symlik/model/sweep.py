@@ -213,14 +213,20 @@ class Sweep(Likelihood):
             return np.ones((1, self.count))
         return self._export(theta, [part["rows"] + j * SPAN for j in range(part["dense"])])
 
+    def slot_jacobian(self, theta: np.ndarray, a: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each of predictor a's slots, each row's coefficient and the derivative in it."""
+        offsets = [self.plan.parts[a]["slot_rows"] + j * SPAN for j in range(2 * len(self.model.predictors[a].slots))]
+        slots = self._export(theta, offsets) if offsets else np.empty((0, self.count))
+        return slots[::2].view(np.int64), slots[1::2]
+
     def jacobian(self, theta: np.ndarray, a: int) -> Any:
         """The derivatives of predictor a in all the coefficients, as a sparse n by p matrix."""
         from scipy import sparse
 
-        predictor, part, span = self.model.predictors[a], self.plan.parts[a], self.model.dense_ranges[a]
-        slots = self._export(theta, [part["slot_rows"] + j * SPAN for j in range(2 * len(predictor.slots))])
-        values = np.concatenate([self.dense_jacobian(theta, a), slots[1::2]])
-        indices = np.concatenate([np.tile(np.array(span, dtype=np.int64)[:, None], self.n), slots[::2].view(np.int64)])
+        predictor, span = self.model.predictors[a], self.model.dense_ranges[a]
+        slot_indices, slot_values = self.slot_jacobian(theta, a)
+        values = np.concatenate([self.dense_jacobian(theta, a), slot_values])
+        indices = np.concatenate([np.tile(np.array(span, dtype=np.int64)[:, None], self.n), slot_indices])
         starts = np.arange(self.n + 1) * len(values)
         matrix = sparse.csr_array((values.T.ravel(), indices.T.ravel(), starts), shape=(self.n, self.p))
         if predictor.sparse:

@@ -74,6 +74,7 @@ def example() -> None:
 
 def test(*arguments: str) -> None:
     install(EXTRAS, "dev")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the test processes already fill the cores
     python("-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile", *arguments)
 
 

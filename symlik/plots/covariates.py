@@ -74,7 +74,8 @@ class Covariates:
     def along(self, x: str, grid: np.ndarray, held: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The data and the keywords of a prediction along `x`."""
         data = {name: [held[name] if name in held else self.typical(name)] * len(grid) for name in self.used}
-        rows, code, inputs = self._fitted.likelihood.local.rows, self._fitted.model.code, {}
+        rows, code = self._fitted.likelihood.local.rows, self._fitted.model.code
+        inputs: dict[str, Any] = {}
         for key in self._fitted.recipe.arrays:  # what came as an array is held at its median too
             kind, _, name = key.partition(":")
             if kind == "known":

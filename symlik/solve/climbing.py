@@ -45,6 +45,14 @@ def _run(stage: Likelihood, attempt: Attempt, weight: float, last: bool) -> Sear
     return search if search.succeeded else _run(stage, attempt._replace(reached=None), weight, last)
 
 
+def _by_gradients(stage: Likelihood, sample: Search, attempt: Attempt, weight: float) -> Search:
+    near = secant.approach(stage, sample, attempt.settings, weight)
+    search = _run(stage, attempt._replace(reached=near), weight, True)
+    if search.status == CONVERGED and not search.state["iterations"] and not secant.is_typical(sample, search):
+        return _run(stage, attempt._replace(reached=search.theta), weight, True)
+    return search
+
+
 def _credit(search: Search) -> int:
     return 2 if search.status == CONVERGED else search.status in (LIMIT, FLAT)
 
@@ -98,8 +106,9 @@ def climb(likelihood: Likelihood, attempts: list[Attempt], wanted: int, weight: 
         leading = _survivors(runs, weight / likelihood.count) or attempts[:1]
         best = min((search for search, _ in runs), key=rank, default=None)
         if last and best and len(leading) == 1 and secant.pays(stage, best, leading[0].settings):
-            leading = [leading[0]._replace(reached=secant.approach(stage, best, leading[0].settings, weight))]
-        runs = [(_run(stage, attempt, share, last), attempt) for attempt in leading]
+            runs = [(_by_gradients(stage, best, leading[0], weight), leading[0])]
+        else:
+            runs = [(_run(stage, attempt, share, last), attempt) for attempt in leading]
         spare = (
             each for each in attempts if not any(each.settings is a.settings and each.start is a.start for a in leading)
         )

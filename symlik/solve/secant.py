@@ -9,10 +9,12 @@ import numpy as np
 from symlik.model.likelihood import Likelihood, Objective
 from symlik.model.plan import SLOPE
 from symlik.model.sweep import Sweep
+from symlik.numerics import arrow
 from symlik.solve.newton import CONVERGED, FREE, HELD
 from symlik.solve.search import Search, Settings, descend
 
 _WIDE = 16  # coefficients
+_ALIKE = 0.08  # several times what chance gives for ordinary columns
 
 
 def pays(likelihood: Likelihood, sample: Search, settings: Settings) -> bool:
@@ -29,6 +31,14 @@ def approach(likelihood: Likelihood, sample: Search, settings: Settings, weight:
     held = np.where(settings.held == HELD, HELD, FREE)
     rough = Settings(settings.units, held, closeness=settings.closeness / shrinkage, patience=6)
     return descend(_Borrowed(likelihood, likelihood.curvature(sample.sums) / share), sample.theta, rough, weight).theta
+
+
+def is_typical(sample: Search, whole: Search) -> bool:
+    """Whether the sample foretold each curvature. If not, a few rows bear it, and a tiny step may still change it."""
+    foretold, found = (
+        arrow.diagonal(each.sums[1 + each.p :], each.p, 0) / each.state["rows"] for each in (sample, whole)
+    )
+    return bool(np.all((abs(foretold - found) <= _ALIKE * found) | whole.resting))
 
 
 class _Borrowed(Objective):

@@ -32,10 +32,7 @@ class Doubts:
         self.sparse_rows = 0 if free < 3 or self.curved else SPARSE * model.p if model.p > 3 else 21
         # The rows of the workspace that the tests read: each predictor's slope, its curvature, and itself.
         plan, k = sweep.plan, self._k
-        rows = [
-            (plan.terms + (1 + a) * SPAN, plan.terms + (1 + k + a * (a + 3) // 2) * SPAN, plan.eta + a * SPAN)
-            for a in range(k)
-        ]
+        rows = [(plan.terms + (1 + a) * SPAN, plan.terms + model.bend(a) * SPAN, plan.eta + a * SPAN) for a in range(k)]
         needed = self.curved or self._bent or self._may_be_sharp
         self.wanted = np.array(rows if needed else [], dtype=np.int64).T.ravel()
 

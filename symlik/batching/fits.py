@@ -63,17 +63,6 @@ class Results:
         return whole
 
 
-class _Chained:
-    """The single fits of several batches, end to end."""
-
-    def __init__(self, singles: Sequence[Single], counts: Sequence[int]) -> None:
-        self._singles, self._edges = singles, np.cumsum([0, *counts])
-
-    def __call__(self, place: int, start: Mapping[str, float]) -> Fit:
-        part = int(np.searchsorted(self._edges, place, side="right")) - 1
-        return self._singles[part](place - int(self._edges[part]), start)
-
-
 class Fits:
     """Many fits of one model, by key. Tables have a row for each fit, and `fits[key]` is a full result.
 
@@ -88,13 +77,6 @@ class Fits:
 
     def __init__(self, keys: pd.Index, results: Results, single: Single) -> None:
         self._keys, self._results, self._single = keys, results, single
-
-    @classmethod
-    def joined(cls, parts: Sequence["Fits"]) -> "Fits":
-        """Batches of one model as one, in the order given."""
-        keys = parts[0]._keys.append([part._keys for part in parts[1:]])
-        singles = _Chained([part._single for part in parts], [len(part) for part in parts])
-        return cls(keys, Results.joined([part._results for part in parts]), singles)
 
     @property
     def params(self) -> pd.DataFrame:

@@ -11,13 +11,13 @@ from symlik.numerics.kernel import BLOCK
 from symlik.numerics.lanes import clear, copy
 from symlik.numerics.memory import call, doubles, int64s, layout, record
 from symlik.solve.candidates import STARTER
+from symlik.solve.climbing import SAME
 from symlik.solve.newton import CONVERGED, FLAT, INFEASIBLE, LIMIT, UNBOUNDED
 from symlik.solve.scatter import SPARSE
 from symlik.solve.step import SEARCH, SLOW
 
 _SEARCH_FIELDS = len(SEARCH)
 _TEACHERS = 8  # fits that are searched in full before their neighbours profit from them
-_SAME = 1e-6  # nlls this close belong to one optimum
 
 # `edges` has each fit's first row, and then the end; without it, each fit has the job's rows of its own response.
 LOOP = layout(
@@ -31,7 +31,7 @@ LOOP = layout(
 # One way to search: its SEARCH record, that record and its `held` as they are before a fit, and which start it takes.
 ATTEMPT = layout("search blank held start")
 # A status of 0 means that the fit was not made. `discord` is the range of the maxima that were found.
-OUTCOME = layout("status iterations passes exported", "loglik pivot nobs discord")
+OUTCOME = layout("status iterations exported", "loglik pivot nobs discord")
 
 
 @inlined
@@ -100,7 +100,7 @@ def _search(address: int, loop: Any, job: Any, p: int, outcome: Any) -> int:
         credit += 2 if status == CONVERGED else status in (LIMIT, FLAT)
         if status == CONVERGED:
             low, high = min(low, value), max(high, value)
-        value += 0.0 if status == CONVERGED else _SAME / 10 if status == LIMIT else _SAME
+        value += 0.0 if status == CONVERGED else SAME / 10 if status == LIMIT else SAME
         if status not in (UNBOUNDED, INFEASIBLE) and value < least:
             best, least = found, value
     outcome.discord = high - low
@@ -151,7 +151,7 @@ def run(address: int, first: int, last: int) -> None:
         if not best:
             continue
         search = record(best, SEARCH, 0)
-        outcome.status, outcome.iterations, outcome.passes = search.status, search.iterations, search.passes
+        outcome.status, outcome.iterations = search.status, search.iterations
         outcome.loglik = search.predicted - doubles(search.sums)[0] - constant
         outcome.pivot, outcome.nobs = search.pivot, found.weight
         _report(loop, fit - first, search)

@@ -107,6 +107,10 @@ class Model:
         stored = np.concatenate([np.arange(span.start, span.stop) for span in (self.dense_ranges[a], *slots)])
         return (stored if predictor.places is None else stored[np.argsort(predictor.places)]).tolist()
 
+    def bend(self, a: int) -> int:
+        """Which of a row's terms is its second derivative in predictor a alone."""
+        return 1 + len(self.predictors) + a * (a + 3) // 2
+
     def curve_ranges(self, a: int) -> list[range]:
         """Where each coefficient of predictor a's curve is stored."""
         dense = (range(index, index + 1) for index in self.dense_ranges[a])

@@ -239,7 +239,8 @@ class Sweep(Likelihood):
         length = max(BLOCK, 2_000_000 // (1 + sum(each.dense + len(each.slots) for each in self.model.predictors)))
         if self.n <= length:
             yield slice(None), self
-        for first in range(0, self.n * (self.n > length), length):
+            return
+        for first in range(0, self.n, length):
             run = slice(first, min(self.n, first + length))
             yield run, Sweep(self.model, self.basis, take(self.rows, run), run.stop - first)
 

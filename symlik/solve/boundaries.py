@@ -88,7 +88,7 @@ def _sharp(estimate: Estimate) -> np.ndarray:
 
     def moments(part: Sweep) -> np.ndarray:
         terms = part.terms(theta)
-        return np.array([(terms[1 + k + a * (a + 3) // 2].sum(), terms[1 + a] @ terms[1 + a]) for a in range(k)])
+        return np.array([(terms[model.bend(a)].sum(), terms[1 + a] @ terms[1 + a]) for a in range(k)])
 
     for indices, (bend, squares) in zip(model.indices, np.sum(estimate.likelihood.each(moments), axis=0), strict=True):
         sharp[np.array(indices, dtype=np.intp)] = bend > 300 * squares

@@ -11,8 +11,8 @@ from symlik.solve.newton import CONVERGED, EXHAUSTED, FLAT, FREE, HELD, INFEASIB
 from symlik.solve.search import Search, Settings, descend
 
 _HOPELESS = 12.0  # an optimum that trails by this much on a sample is not followed further
-_SAME = 1e-6  # nlls this close belong to one optimum
-_HANDICAPS = {CONVERGED: 0.0, LIMIT: _SAME / 10, FLAT: _SAME}
+SAME = 1e-6  # nlls this close belong to one optimum
+_HANDICAPS = {CONVERGED: 0.0, LIMIT: SAME / 10, FLAT: SAME}
 _AMPLE = 2000  # rows, from which a limit needs no more confirming than any optimum
 _EASY = 30  # passes within which a curve shows no sign of trouble
 
@@ -86,7 +86,7 @@ def _explore(stage: Likelihood, attempts: list[Attempt], wanted: int, weight: fl
         usual = min((search for search in searches if search.status == CONVERGED), key=rank, default=None)
         for attempt in further:
             search = _run(stage, attempt, weight, last)
-            if usual and abs(search.value - usual.value) < _SAME:  # perhaps a mixture with its labels swapped
+            if usual and abs(search.value - usual.value) < SAME:  # perhaps a mixture with its labels swapped
                 continue
             if usual and search.status in (CONVERGED, FLAT) and search.value < usual.value - 1e-2:  # noqa: SIM102
                 if search.status == FLAT or scatter.is_fluke(stage.local, search, usual):

@@ -28,7 +28,7 @@ def misfits(sample: Sweep, theta: np.ndarray) -> bool:
             signs = np.sign(pull)  # a few large residuals would hide the rest
             pattern = max(_autocorrelation(pull), _autocorrelation(signs - signs.mean()))
             if predictor.curve and pattern > min(0.15, 2.5 / sample.count**0.5):  # by chance it is about 1/sqrt(n)
-                bend = abs(terms[1 + len(predictors) + a * (a + 3) // 2]).mean()
+                bend = abs(terms[sample.model.bend(a)]).mean()
                 signal = sample.count * bend**2 * sample.predictors(theta)[a].var()
                 # Real data seldom fit perfectly; but the more terms, the smaller the one that may be astray.
                 nonlinear = len(predictor.curve.parameters) - len(predictor.curve.linear)
@@ -70,7 +70,7 @@ def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
     free = [a for a, predictor in enumerate(model.predictors) if predictor.names]
     if len(free) != 2:
         return sparse and len(free) > 2 and (model.p > 3 or sample.count <= 20)
-    bends = [1 + len(model.predictors) + a * (a + 3) // 2 for a in free if model.predictors[a].linear]
+    bends = [model.bend(a) for a in free if model.predictors[a].linear]
     if first.status != CONVERGED:
         return sparse and bool(bends)
     return bool(bends) and bool(sample.terms(first.theta)[bends].min() < 0)
@@ -78,8 +78,7 @@ def may_have_rivals(sample: Sweep, searches: list[Search]) -> bool:
 
 def is_fluke(sample: Sweep, found: Search, usual: Search) -> bool:
     """Whether a maximum owes its height to a far narrower peak, on no more rows than there are coefficients."""
-    k = len(sample.model.predictors)
-    bends = [1 + k + a * (a + 3) // 2 for a in range(k)]
+    bends = [sample.model.bend(a) for a in range(len(sample.model.predictors))]
     narrow, wide = (abs(sample.terms(search.theta)[bends]) for search in (found, usual))
     sharper = narrow.sum(axis=1) > 100 * wide.sum(axis=1)
     return bool((narrow[sharper].sum(axis=1) ** 2 < sample.p * (narrow[sharper] ** 2).sum(axis=1)).any())

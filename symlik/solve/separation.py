@@ -33,10 +33,10 @@ def separated(estimate: Estimate) -> np.ndarray:
 def _units(estimate: Estimate, a: int) -> tuple[float, np.ndarray]:
     """A move in predictor a that matters to a row that still has a say, and each coefficient's move that brings it."""
     likelihood, theta = estimate.likelihood, estimate.theta
-    model, k = likelihood.model, len(likelihood.model.predictors)
+    model = likelihood.model
     if unit_free(model.code.parameters[a]):
         return 1.0, np.where(likelihood.basis.units > 0, likelihood.basis.units, 1.0)
-    bends = likelihood.each(lambda part: np.quantile(abs(part.terms(theta)[1 + k + a * (a + 3) // 2]), [0.9, 1]))
+    bends = likelihood.each(lambda part: np.quantile(abs(part.terms(theta)[part.model.bend(a)]), [0.9, 1]))
     usual, greatest = np.max(bends, axis=0)
     unit = ((usual if usual > 1e-6 * greatest else greatest) or 1.0) ** -0.5
     squares = arrow.diagonal(likelihood.sums(theta, GRAM)[1 + model.p :], model.p, model.d)
@@ -47,8 +47,8 @@ def _units(estimate: Estimate, a: int) -> tuple[float, np.ndarray]:
 
 def _pull(part: Sweep, theta: np.ndarray, a: int, unit: float) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are saturated in predictor a, and the side to which each has gone."""
-    k, terms = len(part.model.predictors), part.terms(theta)
-    slope, bend, eta = terms[1 + a], terms[1 + k + a * (a + 3) // 2], part.predictors(theta)[a]
+    terms = part.terms(theta)
+    slope, bend, eta = terms[1 + a], terms[part.model.bend(a)], part.predictors(theta)[a]
     # Where the slope has underflowed, the predictor itself tells the side; elsewhere the row does not depend on it.
     side = np.where(slope != 0, -np.sign(slope), np.sign(eta) * (abs(eta) > 5 * unit) * (terms[0] == 0))
     # A row may be carried against its own pull, as a zero is where there are too few zeros. Its nll then bends down.
@@ -60,7 +60,7 @@ def _active_products(part: Sweep, theta: np.ndarray, a: int, unit: float) -> np.
     """The cross-products of predictor a's columns over the rows that are not saturated, and first their weight."""
     k = len(part.model.predictors)
     terms: list[Any] = [0.0] * (1 + k + k * (k + 1) // 2)
-    terms[0] = terms[1 + k + a * (a + 3) // 2] = ~_pull(part, theta, a, unit)[0]
+    terms[0] = terms[part.model.bend(a)] = ~_pull(part, theta, a, unit)[0]
     return part.weighted(theta, terms)
 
 

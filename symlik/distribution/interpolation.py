@@ -1,6 +1,7 @@
 """Many rows that differ in one predictor, as in a regression: integrate at a few of its values, and interpolate.
 
-That is ten to forty times quicker than a table for each row. It gives NaN for the rows where it is not accurate.
+That is quicker than a table for each row, most of all for quantiles.
+It gives NaN for the rows where it is not accurate.
 """
 
 import math
